@@ -1,0 +1,2 @@
+//! What an unmodified glibc expects of its loader.
+#![cfg_attr(not(test), no_std)]
