@@ -1,0 +1,166 @@
+//! One side's run of one row.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Instant, SystemTime},
+};
+
+use crate::{
+    Result,
+    catalogue::{Input, Program, Way, Work},
+    workshop::{Side, Workshop, output},
+};
+
+pub struct Trial<'a> {
+    work: &'a Work,
+    command: Command,
+    home: PathBuf,
+}
+
+impl<'a> Trial<'a> {
+    /// Builds what the run needs, and starts it off with an empty cache.
+    pub fn prepare(workshop: &Workshop, side: Side, work: &'a Work) -> Result<Self> {
+        let preloading = |program, source, flags| -> Result<Command> {
+            let mut command = launch(workshop, side, program, Way::Interpreter)?;
+            command.env("LD_PRELOAD", workshop.library(side, source, flags)?);
+            Ok(command)
+        };
+        let command = match *work {
+            Work::Start(program) | Work::FirstStart(program) => {
+                preloading(program, "first_constructor.c", &["-Wl,-z,initfirst,-z,now"])?
+            }
+            Work::DirtyMemory(program) => preloading(program, "dirty_memory.c", &[])?,
+            Work::SelfTimed(program) => launch(workshop, side, program, Way::Interpreter)?,
+            Work::WholeRun(program, way) => {
+                check_way(workshop, side, way)?;
+                let mut command = launch(workshop, side, program, way)?;
+                command.stdout(Stdio::null());
+                command
+            }
+            Work::Micro {
+                source, ref inputs, ..
+            } => micro(workshop, side, source, inputs)?,
+        };
+        let home = workshop.home(side);
+        empty(&home)?;
+        Ok(Self {
+            work,
+            command,
+            home,
+        })
+    }
+
+    /// Runs once. The result is in KiB for memory, else in nanoseconds.
+    pub fn sample(&mut self) -> Result<f64> {
+        match self.work {
+            Work::Start(_) => self.time_to_constructor(),
+            Work::FirstStart(_) => {
+                empty(&self.home)?;
+                self.time_to_constructor()
+            }
+            Work::WholeRun(..) => {
+                let start = Instant::now();
+                output(&mut self.command)?;
+                Ok(start.elapsed().as_nanos() as f64)
+            }
+            Work::DirtyMemory(_) => {
+                write_back(&self.home)?;
+                Ok(output(&mut self.command)?.parse()?)
+            }
+            Work::SelfTimed(_) | Work::Micro { .. } => Ok(output(&mut self.command)?.parse()?),
+        }
+    }
+
+    /// The child reads the clock, which leaves the process's teardown out.
+    fn time_to_constructor(&mut self) -> Result<f64> {
+        let start = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as i128;
+        let end: i128 = output(&mut self.command)?.parse()?;
+        Ok((end - start) as f64)
+    }
+}
+
+fn empty(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    Ok(fs::create_dir_all(folder)?)
+}
+
+/// A mapped plan that is not yet on disk would count as dirty memory.
+fn write_back(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| write_back(&entry?.path()))
+    } else {
+        Ok(fs::File::open(path)?.sync_all()?)
+    }
+}
+
+/// Only a program entered by PT_INTERP names the side's own loader.
+fn interpreter(side: Side, way: Way) -> Side {
+    if way == Way::Interpreter {
+        side
+    } else {
+        Side::Stock
+    }
+}
+
+fn command(workshop: &Workshop, side: Side, path: &Path, way: Way) -> Command {
+    let mut command = Command::new(path);
+    if way == Way::Command {
+        command = Command::new(workshop.loader(side));
+        command.arg(path);
+    }
+    let settings =
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HEDDLE_"));
+    command
+        .env_clear()
+        .envs(settings)
+        .env("PATH", "/usr/bin:/bin")
+        .env("HOME", workshop.home(side))
+        .env("XDG_CACHE_HOME", workshop.home(side));
+    if way == Way::Audit && side == Side::Heddle {
+        command.env("LD_AUDIT", workshop.loader(side));
+    }
+    command
+}
+
+/// A way in that left the stock loader in charge would give a plausible, wrong figure.
+fn check_way(workshop: &Workshop, side: Side, way: Way) -> Result<()> {
+    if side == Side::Heddle {
+        let path = workshop.program(interpreter(side, way), "identify.c")?;
+        if output(&mut command(workshop, side, &path, way))? != workshop.identity()? {
+            return Err("the loader under test did not take the program over".into());
+        }
+    }
+    Ok(())
+}
+
+fn launch(workshop: &Workshop, side: Side, program: Program, way: Way) -> Result<Command> {
+    let interpreter = interpreter(side, way);
+    let (path, arguments) = match program {
+        Program::System(name, arguments) => {
+            (workshop.system_program(interpreter, name)?, arguments)
+        }
+        Program::Generated(count) => (workshop.generated(interpreter, count)?, &[][..]),
+    };
+    let mut command = command(workshop, side, &path, way);
+    command.args(arguments);
+    Ok(command)
+}
+
+fn micro(workshop: &Workshop, side: Side, source: &str, inputs: &[Input]) -> Result<Command> {
+    let path = workshop.program(side, source)?;
+    let mut command = command(workshop, side, &path, Way::Interpreter);
+    for input in inputs {
+        match *input {
+            Input::Number(number) => command.arg(number.to_string()),
+            Input::Plugins(count) => command
+                .arg(workshop.plugins(side, count)?)
+                .arg(count.to_string()),
+            Input::Library(source, flags) => command.arg(workshop.library(side, source, flags)?),
+        };
+    }
+    Ok(command)
+}
