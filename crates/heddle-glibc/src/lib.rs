@@ -1,2 +1,16 @@
 //! What an unmodified glibc expects of its loader.
 #![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+pub mod arch;
+pub mod globals;
+pub mod layout;
+pub mod link_map;
+mod record;
+pub mod thread;
+pub mod tunables;
+
+pub use arch::Cpu;
+pub use layout::{Layout, LibcImage, Unsupported};
+pub use tunables::Tunables;

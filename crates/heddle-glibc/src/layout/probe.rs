@@ -1,0 +1,294 @@
+//! Finds offsets by behaviour: fill scratch globals with markers, call libc, see which comes back.
+//!
+//! None of the functions called needs a relocation other than the two slots for the globals, or
+//! makes a system call.
+
+use core::ffi::CStr;
+use core::marker::PhantomData;
+use core::mem::transmute;
+
+use super::{DistantFields, LibcImage, MapLayout, Unsupported, check};
+use crate::record::Record;
+use crate::{arch, globals, link_map};
+
+const GLOBAL_WORDS: usize = 352;
+const MAP_WORDS: usize = link_map::RECORD_SIZE / 8;
+const READ_ONLY_WORDS: usize = 128;
+
+const AT_HWCAP2: usize = 26;
+const PTHREAD_STACK_MIN: usize = 16384;
+
+/// Stand-ins for the part of `_rtld_global` up to its locks, a link map and `_rtld_global_ro`.
+#[repr(C)]
+pub(crate) struct Scratch {
+    global: [usize; GLOBAL_WORDS],
+    map: [usize; MAP_WORDS],
+    read_only: [usize; READ_ONLY_WORDS],
+}
+
+impl Scratch {
+    pub const ZERO: Self = Self {
+        global: [0; _],
+        map: [0; _],
+        read_only: [0; _],
+    };
+}
+
+/// Any of the probed functions. Each takes up to three integers and ignores the rest.
+pub(crate) type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
+
+extern "C" fn answer<const VALUE: usize>() -> usize {
+    VALUE
+}
+
+/// The addresses of functions that return 0 and 1.
+fn bit_functions() -> [usize; 2] {
+    [
+        answer::<0> as *const () as usize,
+        answer::<1> as *const () as usize,
+    ]
+}
+
+/// A libc whose slots for the loader's globals point at a [`Scratch`] until this is dropped.
+pub(crate) struct Prober<'a> {
+    libc: &'a dyn LibcImage,
+    global: Record,
+    map: Record,
+    read_only: Record,
+    saved_slots: [(*mut usize, usize); 2],
+    scratch: PhantomData<&'a mut Scratch>,
+}
+
+/// What `dl_iterate_phdr` reveals.
+pub(super) struct Walk {
+    pub map: MapLayout,
+    pub write_lock: usize,
+    pub tls_get_addr_soft: usize,
+}
+
+/// `struct dl_phdr_info`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct PhdrInfo {
+    address: usize,
+    name: usize,
+    phdr: usize,
+    phnum: u16,
+    adds: usize,
+    subs: usize,
+    tls_modid: usize,
+    tls_data: usize,
+}
+
+struct Visit {
+    global: Record,
+    info: PhdrInfo,
+    held_lock: Option<usize>,
+}
+
+extern "C" fn visit(info: &PhdrInfo, _size: usize, seen: &mut Visit) -> i32 {
+    seen.info = *info;
+    if seen.held_lock.is_none() {
+        let mut offsets = (1..GLOBAL_WORDS).map(|word| word * 8);
+        seen.held_lock = offsets.find(|&offset| seen.global.get::<usize>(offset) != 0);
+    }
+    1
+}
+
+impl<'a> Prober<'a> {
+    /// # Safety
+    /// As for [`super::Layout::measure`], and libc must be of a reviewed release.
+    pub(super) unsafe fn attach(
+        libc: &'a dyn LibcImage,
+        scratch: &'a mut Scratch,
+    ) -> Result<Self, Unsupported> {
+        let slot = |name| libc.import_slot(name).ok_or(Unsupported::Missing(name));
+        let (global_slot, read_only_slot) = (slot(c"_rtld_global")?, slot(c"_rtld_global_ro")?);
+        let scratch = &raw mut *scratch;
+        // SAFETY: the probes keep their offsets within each array, and the slots are writable.
+        unsafe {
+            let global = Record::new((&raw mut (*scratch).global).cast());
+            let read_only = Record::new((&raw mut (*scratch).read_only).cast());
+            Ok(Self {
+                libc,
+                global,
+                map: Record::new((&raw mut (*scratch).map).cast()),
+                read_only,
+                saved_slots: [
+                    (global_slot, global_slot.replace(global.field(0) as usize)),
+                    (
+                        read_only_slot,
+                        read_only_slot.replace(read_only.field(0) as usize),
+                    ),
+                ],
+                scratch: PhantomData,
+            })
+        }
+    }
+
+    pub fn function(&self, name: &'static CStr) -> Result<Function, Unsupported> {
+        let address = self.libc.symbol(name).ok_or(Unsupported::Missing(name))?;
+        // SAFETY: the names used are functions; calling the result is what needs care.
+        Ok(unsafe { transmute::<usize, Function>(address) })
+    }
+
+    /// The scratch `_rtld_global_ro`.
+    pub fn read_only(&self) -> Record {
+        self.read_only
+    }
+
+    /// Sets each word of the scratch `_rtld_global_ro` from its offset.
+    pub fn mark(&self, marker: impl Fn(usize) -> usize) {
+        for offset in (0..READ_ONLY_WORDS).map(|word| word * 8) {
+            self.read_only.set(offset, marker(offset));
+        }
+    }
+
+    /// Finds the word that `call` goes through, one bit of its offset at a time: every word holds
+    /// one of `markers`, and `call` says which of the two it met.
+    #[inline(never)]
+    fn locate(
+        &self,
+        markers: [usize; 2],
+        call: &mut dyn FnMut() -> usize,
+    ) -> Result<usize, Unsupported> {
+        let mut found = 0;
+        for bit in 3..3 + READ_ONLY_WORDS.ilog2() {
+            self.mark(|offset| markers[offset >> bit & 1]);
+            let met = call();
+            check(met <= 1, "function table")?;
+            found |= met << bit;
+        }
+        Ok(found)
+    }
+
+    /// The slot through which a function forwards its call, returning an `int`.
+    fn forwarding_slot(&self, function: Function) -> Result<usize, Unsupported> {
+        // SAFETY: the function only hands its arguments to a marker, which ignores them.
+        self.locate(bit_functions(), &mut || unsafe { function(0, 0, 0) } as u32
+            as usize)
+    }
+
+    pub(super) fn phdr_walk(&self) -> Result<Walk, Unsupported> {
+        let iterate = self.function(c"dl_iterate_phdr")?;
+        for offset in (link_map::INFO / 8..MAP_WORDS).map(|word| word * 8) {
+            self.map.set(offset, offset);
+        }
+        self.map.set(link_map::REAL, self.map.field(0));
+        self.global.set(0, self.map.field(0));
+
+        let mut seen = Visit {
+            global: self.global,
+            info: PhdrInfo::default(),
+            held_lock: None,
+        };
+        let tls_get_addr_soft = self.locate(bit_functions(), &mut || {
+            // SAFETY: the scratch globals hold one map and an unlocked mutex.
+            unsafe { iterate(visit as *const () as usize, &raw mut seen as usize, 0) };
+            // The first visit finds the lock; the later ones show that the counter follows it.
+            if let Some(lock) = seen
+                .held_lock
+                .filter(|lock| lock + globals::ADDS_AFTER_LOCK < GLOBAL_WORDS * 8)
+            {
+                self.global.set(lock + globals::ADDS_AFTER_LOCK, lock);
+            }
+            seen.info.tls_data
+        })?;
+        let Visit {
+            info, held_lock, ..
+        } = seen;
+        // Sixteen namespaces, their count and `_dl_load_lock` come before the lock.
+        check(
+            held_lock == Some(info.adds) && info.adds % (16 * 8) == 48,
+            "loader locks",
+        )?;
+        check(usize::from(info.phnum) == info.phdr + 16, "link map")?;
+        Ok(Walk {
+            map: MapLayout {
+                phdr: info.phdr,
+                tls_modid: info.tls_modid,
+            },
+            write_lock: info.adds,
+            tls_get_addr_soft,
+        })
+    }
+
+    /// The minimum stack is the TLS size rounded up to its alignment, plus a page and a constant.
+    /// With falling markers the size just exceeds the alignment after it, and rounds to twice that.
+    pub(super) fn tls_static_size(&self) -> Result<usize, Unsupported> {
+        const TOP: usize = 1 << 20;
+        let minimum_stack = self.function(c"__pthread_get_minstack")?;
+        self.mark(|offset| TOP - offset);
+        self.read_only.set(globals::PAGE_SIZE, 0usize);
+        // SAFETY: the function ignores its argument and only does arithmetic on the markers.
+        let rounded = unsafe { minimum_stack(0, 0, 0) }.wrapping_sub(PTHREAD_STACK_MIN);
+        let size = TOP.wrapping_sub(rounded / 2).wrapping_sub(8);
+        check(
+            size < READ_ONLY_WORDS * 8 && size.is_multiple_of(8),
+            "static TLS size",
+        )?;
+        Ok(size)
+    }
+
+    pub(super) fn find_object(&self) -> Result<Option<usize>, Unsupported> {
+        let function = self.function(c"_dl_find_object").ok();
+        function
+            .map(|function| self.forwarding_slot(function))
+            .transpose()
+    }
+
+    /// `dirs`, the offset of `_dl_init_all_dirs`, is kept null so that every build takes the hook.
+    pub(super) fn dlfcn_hook(&self, dirs: usize) -> Result<usize, Unsupported> {
+        const DLADDR_ENTRY: usize = 5;
+        let dladdr = self.function(c"dladdr")?;
+        let tables = bit_functions().map(|function| {
+            let mut table = [answer::<2> as *const () as usize; 13];
+            table[DLADDR_ENTRY] = function;
+            table
+        });
+        self.locate(
+            [tables[0].as_ptr() as usize, tables[1].as_ptr() as usize],
+            &mut || {
+                self.read_only.set(dirs, 0usize);
+                // SAFETY: with a hook set, the function only hands its arguments to a marker.
+                unsafe { dladdr(0, 0, 0) as u32 as usize }
+            },
+        )
+    }
+
+    /// Behaviour cannot show this, because the path without the hook needs a relocated libc.
+    pub(super) fn hook_depends_on(&self, dirs: usize) -> Result<bool, Unsupported> {
+        Ok(arch::starts_by_reading(self.function(c"dladdr")?, dirs))
+    }
+
+    #[cold]
+    pub(super) fn distant_fields(&self) -> Result<DistantFields, Unsupported> {
+        let clock_gettime = self.forwarding_slot(self.function(c"clock_gettime")?)?;
+        let getcpu = self.forwarding_slot(self.function(c"getcpu")?)?;
+        let clock_getres = self.forwarding_slot(self.function(c"clock_getres")?)?;
+        check(
+            getcpu == clock_gettime + 24 && clock_getres == clock_gettime + 32,
+            "vDSO table",
+        )?;
+
+        let getauxval = self.function(c"getauxval")?;
+        self.mark(|offset| offset);
+        // SAFETY: for this tag the function returns a word of the globals.
+        let hwcap2 = unsafe { getauxval(AT_HWCAP2, 0, 0) };
+
+        Ok(DistantFields {
+            clock_gettime,
+            hwcap2,
+            cpu: arch::CpuLayout::measure(self)?,
+        })
+    }
+}
+
+impl Drop for Prober<'_> {
+    fn drop(&mut self) {
+        for (slot, value) in self.saved_slots {
+            // SAFETY: `attach` wrote to the same slots.
+            unsafe { slot.write(value) };
+        }
+    }
+}

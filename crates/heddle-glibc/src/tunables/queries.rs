@@ -1,0 +1,91 @@
+//! Answers libc's questions about tunables.
+
+use core::mem::transmute;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::catalogue::Kind;
+use super::{Tunable, Tunables};
+
+/// How libc takes a value that the user has set.
+pub type Callback = unsafe extern "C" fn(value: *const u64);
+
+impl Tunables {
+    /// Runs `early_init`, which calls the first libc's `__libc_early_init`, and notes what it asks.
+    /// [`Self::scale_stack_cache`] depends on this, and so does naming the ids.
+    pub fn during_early_init(&self, early_init: impl FnOnce()) {
+        self.ids.set_in_early_init(true);
+        early_init();
+        self.ids.set_in_early_init(false);
+    }
+
+    /// The body of `__tunable_get_val`.
+    ///
+    /// # Safety
+    /// The arguments must be libc's.
+    pub unsafe fn get_val(&self, id: u32, out: *mut u8, callback: Option<Callback>) {
+        let Some(callback) = callback else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.store_value(id, out) };
+        };
+        // libc ignores `out` whenever it passes a callback.
+        if self.settings.is_empty() && self.stack_cache_setter.load(Relaxed) != 0 {
+            return;
+        }
+        let Some(tunable) = self.ids.identify(self.build, id) else {
+            return;
+        };
+        if tunable == Tunable::StackCacheSize {
+            // Only the first libc is sure to stay loaded.
+            let _ =
+                self.stack_cache_setter
+                    .compare_exchange(0, callback as usize, Release, Relaxed);
+        }
+        if let Some(number) = self.number(tunable) {
+            // SAFETY: libc's callbacks read one number.
+            unsafe { callback(&number) };
+        }
+    }
+
+    unsafe fn store_value(&self, id: u32, out: *mut u8) {
+        let (value, kind) = match self.ids.known(self.build, id) {
+            Some(tunable) => (self.value(tunable), tunable.kind()),
+            None if self.ids.follows_in_same_frame(id, out as usize) => {
+                (self.value(Tunable::Maxarcs), Kind::Int)
+            }
+            None if self.build.release < 39 => (self.value(Tunable::Minarcs), Kind::Int),
+            // It is one of these two. By default 0 suits both: `minarcs` is only a lower bound.
+            None => (
+                self.number(Tunable::Minarcs)
+                    .unwrap_or(self.value(Tunable::DecorateMaps)),
+                Kind::Int,
+            ),
+        };
+        // SAFETY: `out` has the tunable's width, and all that libc reads this way are `int`.
+        unsafe {
+            match kind {
+                Kind::Int => out.cast::<u32>().write(value as u32),
+                Kind::Size | Kind::Text => out.cast::<u64>().write(value),
+            }
+        }
+    }
+
+    /// The body of `__tunable_is_initialized`.
+    pub fn is_initialized(&self, id: u32) -> bool {
+        self.ids
+            .known(self.build, id)
+            .and_then(|tunable| self.setting(tunable))
+            .is_some()
+    }
+
+    /// Sets the limit of libc's cache of thread stacks to `factor` times the user's value or the
+    /// default. Calls do not compound. Returns false if libc has not asked for that tunable.
+    pub fn scale_stack_cache(&self, factor: u64) -> bool {
+        let setter = self.stack_cache_setter.load(Acquire);
+        if setter != 0 {
+            let size = self.value(Tunable::StackCacheSize).saturating_mul(factor);
+            // SAFETY: `get_val` stored a callback of the first libc, which only copies the number.
+            unsafe { transmute::<usize, Callback>(setter)(&size) };
+        }
+        setter != 0
+    }
+}
