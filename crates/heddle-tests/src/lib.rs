@@ -15,6 +15,7 @@
 //! | `HEDDLE_TEST_TARGET` | `aarch64-unknown-linux-gnu` cross-compiles, and runs under qemu-user. |
 //! | `HEDDLE_TEST_WAYS` | Some of `command,interpreter,mounted`. `stock` shows which tests the stock loader fails. |
 
+pub mod common;
 mod launch;
 mod need;
 mod outcome;

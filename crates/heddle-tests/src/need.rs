@@ -23,6 +23,8 @@ pub enum Need {
     Unwinder,
     /// The modules of `iconv`.
     Gconv,
+    /// userfaultfd(2), which containers often forbid.
+    Userfaultfd,
 }
 
 impl Need {
@@ -38,6 +40,7 @@ impl Need {
             Need::SystemLibc => !platform.is_emulated() && platform.other_libc.is_empty(),
             Need::Unwinder => platform.other_libc.is_empty() || *UNWINDER,
             Need::Gconv => Need::SystemLibc.is_met() || *GCONV,
+            Need::Userfaultfd => works_under_stock("userfaultfd.c"),
         }
     }
 

@@ -1,0 +1,290 @@
+//! No deadlocks, while constructors still take turns.
+
+use heddle_tests::common::Model::GlobalDynamic;
+use heddle_tests::common::{OK, block, lazy_pair};
+use heddle_tests::{Need, Run, Scratch, needs};
+
+/// A folder with the libraries that errands.h uses.
+fn folder() -> Scratch {
+    let dir = Scratch::new("locks");
+    block(&dir, "block", GlobalDynamic, 100);
+    for id in 0..3 {
+        dir.library(
+            &format!("libhooked{id}.so"),
+            &format!("hooked.c -fexceptions -DID={id}"),
+        );
+    }
+    dir
+}
+
+fn program<'a>(dir: &'a Scratch, source: &str) -> Run<'a> {
+    dir.program(
+        "main",
+        &format!("{source} -rdynamic -fno-builtin -Wl,-z,lazy"),
+    )
+}
+
+/// The errands of errands.h that this platform can run.
+fn errands() -> Vec<&'static str> {
+    let mut errands = vec![
+        "load_and_unload",
+        "run_a_constructor",
+        "close_another",
+        "fail_to_load",
+        "new_namespace",
+        "bind_lazily",
+        "look_up",
+        "walk",
+        "name_an_address",
+        "start_thread",
+        "fork_and_load",
+        "register_destructor",
+    ];
+    if Need::Unwinder.is_met() {
+        errands.extend(["take_backtrace", "exit_thread"]);
+    }
+    errands
+}
+
+#[track_caller]
+fn assert_may_join_any_worker(dir: &Scratch, place: &str, except: &[&str]) {
+    let main = program(dir, "waiting.c");
+    for errand in errands()
+        .into_iter()
+        .filter(|errand| !except.contains(errand))
+    {
+        main.args([place, errand, "join"]).prints(OK);
+    }
+}
+
+#[test]
+fn a_constructor_may_join_any_worker() {
+    assert_may_join_any_worker(&folder(), "constructor", &[]);
+}
+
+#[test]
+fn a_destructor_may_join_any_worker() {
+    assert_may_join_any_worker(&folder(), "destructor", &[]);
+}
+
+#[test]
+fn a_destructor_at_exit_may_join_any_worker() {
+    assert_may_join_any_worker(&folder(), "destructor_at_exit", &[]);
+}
+
+#[test]
+fn a_phdr_callback_may_join_any_worker_that_does_not_walk() {
+    // An older libgcc walks in order to unwind.
+    let walkers: &[_] = if Need::SystemLibc.is_met() {
+        &["walk"]
+    } else {
+        &["walk", "take_backtrace", "exit_thread"]
+    };
+    assert_may_join_any_worker(&folder(), "phdr_callback", walkers);
+}
+
+#[test]
+fn an_ifunc_resolver_may_join_any_worker() {
+    let dir = folder();
+    dir.library("libresolver.so", "resolver.c");
+    assert_may_join_any_worker(&dir, "resolver", &[]);
+}
+
+#[test]
+fn a_start_up_constructor_may_join_a_worker() {
+    let dir = folder();
+    let library = dir.library("libstartup.so", "startup.c");
+    program(&dir, "waiting.c")
+        .arg("start_up")
+        .env("LD_PRELOAD", library)
+        .prints(OK);
+}
+
+#[track_caller]
+fn assert_may_wait_by(manners: &[&str]) {
+    let dir = folder();
+    let main = program(&dir, "waiting.c");
+    for manner in manners {
+        main.args(["constructor", "run_a_constructor", manner])
+            .prints(OK);
+    }
+}
+
+#[test]
+fn a_constructor_may_wait_on_a_futex() {
+    assert_may_wait_by(&["semaphore", "condition", "short_timeouts"]);
+}
+
+#[test]
+fn a_constructor_may_wait_on_a_descriptor() {
+    assert_may_wait_by(&["pipe", "poll"]);
+}
+
+#[test]
+fn a_constructor_may_poll_a_flag() {
+    assert_may_wait_by(&["sleep"]);
+}
+
+#[test]
+fn a_constructor_may_spin() {
+    assert_may_wait_by(&["spin"]);
+}
+
+#[test]
+fn slow_constructors_and_destructors_keep_their_turn() {
+    let dir = folder();
+    let main = program(&dir, "turns.c");
+    for pause in ["sleep", "poll", "compute"] {
+        main.args(["no_lost_update", pause, "2", "1"]).prints(OK);
+    }
+}
+
+#[test]
+fn quick_constructors_and_destructors_take_turns() {
+    program(&folder(), "turns.c")
+        .args(["no_lost_update", "yield", "3", "200"])
+        .prints(OK);
+}
+
+#[test]
+fn nobody_gets_a_half_initialised_library() {
+    let dir = folder();
+    dir.library("libdependent.so", "dependent.c -lhooked0");
+    let main = program(&dir, "turns.c");
+    for pause in ["sleep", "futex"] {
+        main.args(["never_half_initialised", pause]).prints(OK);
+    }
+}
+
+#[test]
+fn nobody_gets_a_half_finalised_library() {
+    let dir = folder();
+    let main = program(&dir, "turns.c");
+    for pause in ["sleep", "futex"] {
+        main.args(["never_half_finalised", pause]).prints(OK);
+    }
+}
+
+#[test]
+fn a_cycle_of_waiting_constructors_is_broken() {
+    let dir = folder();
+    let main = program(&dir, "turns.c");
+    for threads in ["2", "3"] {
+        main.args(["cycle", threads]).prints(OK);
+    }
+}
+
+#[test]
+fn constructors_may_open_themselves_and_others() {
+    program(&folder(), "turns.c")
+        .arg("nested")
+        .passes_like_stock();
+}
+
+#[test]
+fn exit_does_not_wait_for_a_stuck_constructor() {
+    program(&folder(), "turns.c")
+        .arg("exit_during_constructor")
+        .prints(OK);
+}
+
+#[test]
+fn phdr_callbacks_never_overlap() {
+    program(&folder(), "walks.c").arg("serialised").prints(OK);
+}
+
+#[test]
+fn an_unload_that_meets_a_walk_is_finished_later() {
+    let dir = folder();
+    let main = program(&dir, "walks.c").arg("unload_meets_walk");
+    main.prints(OK);
+    main.arg("in the callback's own thread").prints(OK);
+}
+
+#[test]
+fn a_phdr_callback_may_use_the_loader() {
+    let dir = folder();
+    let main = program(&dir, "walks.c");
+    for errand in errands()
+        .into_iter()
+        .filter(|&errand| errand != "exit_thread")
+    {
+        main.args(["errand_in_callback", errand]).prints(OK);
+    }
+}
+
+#[test]
+fn walks_see_only_whole_libraries() {
+    program(&folder(), "walks.c").arg("during_churn").prints(OK);
+}
+
+#[track_caller]
+fn assert_escapes_hold_no_lock(place: &str) {
+    let dir = folder();
+    let main = program(&dir, "escapes.cc");
+    for how in ["throw", "exit", "cancel"] {
+        main.args([place, how]).prints(OK);
+    }
+}
+
+#[test]
+fn escaping_a_constructor_leaves_no_lock_held() {
+    needs!(Unwinder);
+    assert_escapes_hold_no_lock("constructor");
+}
+
+#[test]
+fn escaping_a_phdr_callback_leaves_no_lock_held() {
+    needs!(Unwinder);
+    assert_escapes_hold_no_lock("phdr_callback");
+}
+
+#[test]
+fn malloc_may_take_backtraces() {
+    needs!(Unwinder);
+    program(&folder(), "profiler.c")
+        .arg("backtraces")
+        .prints(OK);
+}
+
+#[test]
+fn lazy_binding_in_a_handler_that_interrupts_the_loader() {
+    let dir = folder();
+    lazy_pair(&dir);
+    program(&dir, "binding.c").arg("in_handler").prints(OK);
+}
+
+#[test]
+fn lazy_binding_in_many_threads_during_dlopen() {
+    let dir = folder();
+    lazy_pair(&dir);
+    program(&dir, "binding.c").arg("in_threads").prints(OK);
+}
+
+#[test]
+fn fork_from_inside_the_loader() {
+    let dir = folder();
+    let main = program(&dir, "forks.c");
+    for scenario in ["in_constructor", "in_destructor", "in_phdr_callback"] {
+        main.arg(scenario).prints(OK);
+    }
+}
+
+#[test]
+fn fork_while_another_thread_is_inside_the_loader() {
+    needs!(Native);
+    let dir = folder();
+    let main = program(&dir, "forks.c");
+    for place in ["constructor", "destructor", "phdr_callback"] {
+        main.args(["beside", place]).prints(OK);
+    }
+}
+
+#[test]
+fn fork_at_any_moment() {
+    needs!(Native);
+    program(&folder(), "forks.c")
+        .arg("at_any_moment")
+        .timeout(60)
+        .prints(OK);
+}
