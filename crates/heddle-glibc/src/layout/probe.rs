@@ -41,12 +41,27 @@ extern "C" fn answer<const VALUE: usize>() -> usize {
     VALUE
 }
 
-/// The addresses of functions that return 0 and 1.
-fn bit_functions() -> [usize; 2] {
+/// Leaves its value in the second argument and reports success. After a failure libc would set
+/// `errno`, whose offset is not yet relocated, and so overwrite the thread's self pointer.
+extern "C" fn report<const VALUE: usize>(_: usize, out: &mut usize) -> usize {
+    *out = VALUE;
+    0
+}
+
+/// The addresses of functions that report 0 and 1.
+fn reporters() -> [usize; 2] {
     [
-        answer::<0> as *const () as usize,
-        answer::<1> as *const () as usize,
+        report::<0> as *const () as usize,
+        report::<1> as *const () as usize,
     ]
+}
+
+/// What a marker reports to a call that `function` forwards; 2 if none does.
+fn forward(function: Function) -> usize {
+    let mut reported = 2;
+    // SAFETY: the functions probed this way only hand their arguments to a marker.
+    unsafe { function(0, &raw mut reported as usize, 0) };
+    reported
 }
 
 /// A libc whose slots for the loader's globals point at a [`Scratch`] until this is dropped.
@@ -162,11 +177,9 @@ impl<'a> Prober<'a> {
         Ok(found)
     }
 
-    /// The slot through which a function forwards its call, returning an `int`.
+    /// The slot through which a function forwards its call.
     fn forwarding_slot(&self, function: Function) -> Result<usize, Unsupported> {
-        // SAFETY: the function only hands its arguments to a marker, which ignores them.
-        self.locate(bit_functions(), &mut || unsafe { function(0, 0, 0) } as u32
-            as usize)
+        self.locate(reporters(), &mut || forward(function))
     }
 
     pub(super) fn phdr_walk(&self) -> Result<Walk, Unsupported> {
@@ -182,7 +195,11 @@ impl<'a> Prober<'a> {
             info: PhdrInfo::default(),
             held_lock: None,
         };
-        let tls_get_addr_soft = self.locate(bit_functions(), &mut || {
+        let answers = [
+            answer::<0> as *const () as usize,
+            answer::<1> as *const () as usize,
+        ];
+        let tls_get_addr_soft = self.locate(answers, &mut || {
             // SAFETY: the scratch globals hold one map and an unlocked mutex.
             unsafe { iterate(visit as *const () as usize, &raw mut seen as usize, 0) };
             // The first visit finds the lock; the later ones show that the counter follows it.
@@ -241,8 +258,8 @@ impl<'a> Prober<'a> {
     pub(super) fn dlfcn_hook(&self, dirs: usize) -> Result<usize, Unsupported> {
         const DLADDR_ENTRY: usize = 5;
         let dladdr = self.function(c"dladdr")?;
-        let tables = bit_functions().map(|function| {
-            let mut table = [answer::<2> as *const () as usize; 13];
+        let tables = reporters().map(|function| {
+            let mut table = [report::<2> as *const () as usize; 13];
             table[DLADDR_ENTRY] = function;
             table
         });
@@ -250,8 +267,7 @@ impl<'a> Prober<'a> {
             [tables[0].as_ptr() as usize, tables[1].as_ptr() as usize],
             &mut || {
                 self.read_only.set(dirs, 0usize);
-                // SAFETY: with a hook set, the function only hands its arguments to a marker.
-                unsafe { dladdr(0, 0, 0) as u32 as usize }
+                forward(dladdr)
             },
         )
     }

@@ -86,7 +86,7 @@ macro_rules! catalogue {
 }
 
 catalogue! {
-    HwcapMask "cpu.hwcap_mask" size(0, 6).until(40);
+    HwcapMask "cpu.hwcap_mask" size(0, 6).until(39);
     Hwcaps "cpu.hwcaps" text();
     PltRewrite "cpu.plt_rewrite" int(0, 2, 0).since(39);
     PreferMap32bitExec "cpu.prefer_map_32bit_exec" int(0, 1, 0).since(38);

@@ -32,7 +32,7 @@ impl Build {
 
     /// Whether positions in [`Self::tunables`] are likely to be the ids.
     pub fn has_known_ids(self) -> bool {
-        RELEASES.contains(&self.release) && (self.hashed_order.is_some() || self.release >= 41)
+        RELEASES.contains(&self.release) && (self.hashed_order.is_some() || self.release >= 40)
     }
 
     /// In the order of their ids where that is known, else by name.

@@ -48,6 +48,7 @@ pub(super) fn settings(variables: &[Pair], build: Build, warnings: &mut Vec<u8>)
     let aliases = variables
         .iter()
         .filter_map(|&(name, value)| Some((Tunable::with_alias(name)?, value)));
+    let list_warnings = parser.warnings.len();
     for (tunable, value) in parser.effective(aliases) {
         if !parser
             .settings
@@ -56,6 +57,9 @@ pub(super) fn settings(variables: &[Pair], build: Build, warnings: &mut Vec<u8>)
         {
             parser.set(tunable, value);
         }
+    }
+    if build.release < 40 {
+        parser.warnings.truncate(list_warnings);
     }
     parser.settings
 }
@@ -83,7 +87,7 @@ impl Parser<'_> {
         }
     }
 
-    /// The assignments that the build looks at. A strict one takes the last for each tunable, by id.
+    /// The assignments that the build looks at. From 2.40 that is the last of each tunable, by id.
     fn effective(
         &self,
         given: impl Iterator<Item = (Tunable, &'static [u8])>,
@@ -91,7 +95,7 @@ impl Parser<'_> {
         let given: Vec<_> = given
             .filter(|&(tunable, _)| self.build.has(tunable))
             .collect();
-        if !self.build.is_strict() {
+        if self.build.release < 40 {
             return given;
         }
         let last = |wanted| {

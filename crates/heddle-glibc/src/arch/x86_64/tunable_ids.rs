@@ -1,4 +1,4 @@
-//! The ids of the tunables in builds before 2.41, where the hash table of an awk script chose them.
+//! The ids of the tunables in builds before 2.40, where the hash table of an awk script chose them.
 
 use crate::Layout;
 use crate::tunables::Tunable::{self, *};

@@ -63,9 +63,14 @@ pub(super) struct Caches {
 
 impl Caches {
     /// `modern` selects the way in which glibc has read AMD's caches since 2.38.
-    pub fn read(cpu: &Identity, modern: bool) -> Self {
+    pub fn read(cpu: &Identity, release: u8, modern: bool) -> Self {
         match cpu.vendor {
             Vendor::Intel | Vendor::Zhaoxin => Self::of_intel(cpu),
+            Vendor::Hygon if release >= 41 => {
+                let mut this = Self::of_amd(cpu);
+                this.levels[Level::Fourth as usize] = Cache::UNKNOWN;
+                this
+            }
             Vendor::Amd | Vendor::Hygon if modern => Self::of_amd(cpu),
             Vendor::Amd | Vendor::Hygon => Self::of_amd_by_package(cpu),
             Vendor::Other => Self {

@@ -63,7 +63,12 @@ impl Identity {
             max_leaf,
             family,
             model,
-            stepping: signature & 0xf,
+            // The stock loader leaves it out for this vendor.
+            stepping: if vendor == Vendor::Zhaoxin {
+                0
+            } else {
+                signature & 0xf
+            },
             present,
             xcr0,
         }

@@ -28,7 +28,7 @@ impl Cpu {
     ) -> usize {
         let (cpu, at) = (&self.identity, &layout.cpu);
         let mut selection = Selection::native(cpu, layout.release);
-        let isa_levels = (1u32 << selection.isa_level()) - 1;
+        let isa_levels = (1u32 << selection.hardware_level) - 1;
         let limits = Thresholds::new(cpu, &selection, layout, tunables);
         if let Some(hwcaps) = tunables.text(Tunable::Hwcaps) {
             selection.restrict(hwcaps);
@@ -36,7 +36,7 @@ impl Cpu {
         if tunables.prefer_map_32bit_exec() {
             selection.preferred |= MAP_32BIT_EXEC;
         }
-        if layout.release >= 39 && hwcap2 & HWCAP2_FSGSBASE != 0 {
+        if layout.release >= 38 && hwcap2 & HWCAP2_FSGSBASE != 0 {
             selection.usable.copy(&cpu.present, &[FSGSBASE]);
         }
 

@@ -55,6 +55,8 @@ mod groups {
 pub(super) struct Selection {
     pub usable: Features,
     pub preferred: u32,
+    /// The ISA level before any feature was turned off.
+    pub hardware_level: u8,
 }
 
 impl Selection {
@@ -63,7 +65,9 @@ impl Selection {
         let mut this = Self {
             usable: enabled_features(cpu),
             preferred: I586 | I686,
+            hardware_level: 0,
         };
+        this.hardware_level = this.isa_level();
         this.prefer(AVX_FAST_UNALIGNED_LOAD, this.usable.has(AVX2));
         match (cpu.vendor, cpu.family, cpu.model) {
             (Vendor::Intel, ..) => this.tune_for_intel(cpu),

@@ -27,7 +27,7 @@ impl Thresholds {
     /// Follows the stock loader of the given libc. `native` is the selection before any masking.
     pub fn new(cpu: &Identity, native: &Selection, layout: &Layout, tunables: &Tunables) -> Self {
         let modern = layout.release >= 38 || layout.is_enterprise_2_34();
-        let caches = Caches::read(cpu, modern);
+        let caches = Caches::read(cpu, layout.release, modern);
         let amd = cpu.vendor == Vendor::Amd || (cpu.vendor == Vendor::Hygon && layout.release < 41);
         let erms = native.usable.has(ERMS);
 
