@@ -8,6 +8,8 @@ pub mod globals;
 pub mod layout;
 pub mod link_map;
 mod record;
+#[cfg(test)]
+mod tests;
 pub mod thread;
 pub mod tunables;
 

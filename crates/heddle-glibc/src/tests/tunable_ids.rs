@@ -1,0 +1,181 @@
+//! Answers to a real libc's questions, with and without a table of ids.
+
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::mem::transmute;
+use std::ptr;
+
+use rustix::mm::{MprotectFlags, mprotect};
+
+use super::host::{Host, dlmopen, dlsym, inside_each_host};
+use crate::Tunables;
+use crate::tunables::Callback;
+
+#[derive(Clone, Copy)]
+struct Question {
+    id: u32,
+    out: usize,
+    has_callback: bool,
+}
+
+thread_local! {
+    static QUESTIONS: RefCell<Vec<Question>> = const { RefCell::new(Vec::new()) };
+    static ANSWER: RefCell<Option<u64>> = const { RefCell::new(None) };
+}
+
+extern "C" fn note_question(id: u32, out: *mut u32, callback: Option<Callback>) {
+    // SAFETY: every tunable is at least this wide.
+    unsafe { out.write(50) };
+    QUESTIONS.with_borrow_mut(|all| {
+        all.push(Question {
+            id,
+            out: out as usize,
+            has_callback: callback.is_some(),
+        })
+    });
+}
+
+unsafe extern "C" fn note_answer(value: *const u64) {
+    // SAFETY: a callback gets one number.
+    ANSWER.set(Some(unsafe { *value }));
+}
+
+/// What a fresh copy of libc asks in `__libc_early_init`, then in `malloc` and `monstartup`.
+fn questions(host: &Host) -> [Vec<Question>; 2] {
+    // SAFETY: the copy is in a namespace of its own, and the functions get valid arguments.
+    unsafe {
+        let libc = dlmopen(-1, c"libc.so.6".as_ptr(), 2);
+        let slot = libc.cast::<usize>().read()
+            + host.image.find(c"__tunable_get_val").unwrap().slot.unwrap();
+        mprotect(
+            (slot & !4095) as _,
+            4096,
+            MprotectFlags::READ | MprotectFlags::WRITE,
+        )
+        .unwrap();
+        (slot as *mut *const ()).write(note_question as *const ());
+        let call = |name: &CStr, first, second| {
+            transmute::<*mut u8, extern "C" fn(usize, usize)>(dlsym(libc, name.as_ptr()))(
+                first, second,
+            )
+        };
+        call(c"__libc_early_init", 0, 0);
+        let early = QUESTIONS.take();
+        call(c"malloc", 1, 0);
+        call(c"monstartup", 0x1000, 0x2000);
+        call(c"moncontrol", 0, 0);
+        [early, QUESTIONS.take()]
+    }
+}
+
+/// Asks as libc did, with `shift` added to each id, and returns each id with its answer.
+fn replay(
+    tunables: &Tunables,
+    [early, later]: &[Vec<Question>; 2],
+    shift: u32,
+) -> Vec<(u32, Option<u64>)> {
+    let mut answers = Vec::new();
+    let mut stack = vec![0u64; 1 << 14];
+    let mut ask = |question: &Question| {
+        // Distances between the places for the answers are kept.
+        let out = stack
+            .as_mut_ptr()
+            .cast::<u8>()
+            .wrapping_add(question.out % (1 << 16));
+        // SAFETY: the place is wide enough and aligned as libc's was.
+        unsafe {
+            tunables.get_val(
+                question.id + shift,
+                out,
+                question.has_callback.then_some(note_answer),
+            )
+        };
+        // SAFETY: as above.
+        let direct = (!question.has_callback).then(|| unsafe { out.cast::<u32>().read() }.into());
+        answers.push((question.id, direct.or(ANSWER.take())));
+    };
+    tunables.during_early_init(|| early.iter().for_each(&mut ask));
+    later.iter().for_each(ask);
+    answers
+}
+
+#[test]
+fn each_question_gets_the_setting_that_it_names() {
+    inside_each_host(&[None], &[], |host| {
+        let listing = String::from_utf8(host.ask_stock("--list-tunables", &[]).stdout).unwrap();
+        let names: Vec<_> = listing
+            .lines()
+            .map(|line| line.split(':').next().unwrap())
+            .collect();
+        let questions = questions(host);
+        let with_callback: Vec<_> = questions
+            .iter()
+            .flatten()
+            .filter(|question| question.has_callback)
+            .collect();
+        assert!(with_callback.len() >= 14);
+
+        // Shifted ids are those of a build for which there is no table.
+        for shift in [0, 7] {
+            for &Question { id, .. } in &with_callback {
+                let (tunables, _) =
+                    host.tunables(&[("GLIBC_TUNABLES", &format!("{}=1", names[*id as usize]))]);
+                let answers = replay(&tunables, &questions, shift);
+                for question in &with_callback {
+                    let expected = (question.id == *id).then_some(1);
+                    assert!(
+                        answers.contains(&(question.id, expected)),
+                        "{}: {answers:?}",
+                        names[*id as usize]
+                    );
+                    assert_eq!(
+                        tunables.is_initialized(question.id + shift),
+                        expected.is_some()
+                    );
+                }
+            }
+            let (tunables, _) = host.tunables(&[]);
+            for (id, answer) in replay(&tunables, &questions, shift) {
+                let expected = match names[id as usize] {
+                    "glibc.gmon.maxarcs" => Some(1 << 20),
+                    "glibc.gmon.minarcs" if shift == 0 || host.layout.release < 39 => Some(50),
+                    "glibc.gmon.minarcs" | "glibc.mem.decorate_maps" => Some(0),
+                    _ => None,
+                };
+                assert_eq!(answer, expected, "{}", names[id as usize]);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_stack_cache_is_scaled_through_its_own_callback() {
+    inside_each_host(&[None], &[], |host| {
+        let listing = String::from_utf8(host.ask_stock("--list-tunables", &[]).stdout).unwrap();
+        let stack_cache = listing
+            .lines()
+            .position(|line| line.starts_with("glibc.pthread.stack_cache_size:"));
+        let [early, _] = questions(host);
+        extern "C" fn ignore(_: *const u64) {}
+        for (settings, size) in [
+            ("", 40 << 20),
+            ("glibc.pthread.stack_cache_size=1000", 1000),
+        ] {
+            let (tunables, _) = host.tunables(&[("GLIBC_TUNABLES", settings)]);
+            assert!(!tunables.scale_stack_cache(3));
+            tunables.during_early_init(|| {
+                for question in early.iter().filter(|question| question.has_callback) {
+                    let callback = if Some(question.id as usize) == stack_cache {
+                        note_answer
+                    } else {
+                        ignore as Callback
+                    };
+                    // SAFETY: with a callback, `out` is not used.
+                    unsafe { tunables.get_val(question.id, ptr::null_mut(), Some(callback)) };
+                }
+            });
+            assert!(tunables.scale_stack_cache(3));
+            assert_eq!(ANSWER.take(), Some(3 * size));
+        }
+    });
+}
