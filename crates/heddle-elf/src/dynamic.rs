@@ -1,0 +1,211 @@
+//! The dynamic section.
+
+use crate::format::{self, DynamicTag};
+use crate::strings::Strings;
+use crate::{Contents, Damage, Dyn, NATIVE, Rela, Sym, records};
+
+/// The entries that the stock loader turns into absolute addresses in place. Programs that read
+/// their own dynamic section rely on exactly these.
+pub fn is_rebased(tag: DynamicTag) -> bool {
+    use format::*;
+    matches!(
+        tag,
+        DT_HASH
+            | DT_PLTGOT
+            | DT_STRTAB
+            | DT_SYMTAB
+            | DT_RELA
+            | DT_RELR
+            | DT_JMPREL
+            | DT_VERSYM
+            | DT_GNU_HASH
+    )
+}
+
+/// A table's link-time address and its size in bytes. An address of 0 means that there is none.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Table {
+    pub address: usize,
+    pub size: usize,
+}
+
+impl Table {
+    pub fn bytes<'a>(self, contents: &impl Contents<'a>) -> Option<&'a [u8]> {
+        contents.bytes(self.address, if self.address == 0 { 0 } else { self.size })
+    }
+}
+
+/// Link-time addresses, where 0 means none.
+#[derive(Clone, Default)]
+pub struct Dynamic<'a> {
+    /// Up to, and without, `DT_NULL`.
+    pub entries: &'a [Dyn],
+    pub strings: Strings<'a>,
+    pub symbols: usize,
+    pub gnu_hash: usize,
+    pub sysv_hash: usize,
+    pub version_symbols: usize,
+    pub version_definitions: usize,
+    pub version_needs: usize,
+    pub rela: Table,
+    /// How many relocations at the start of `rela` claim to be relative.
+    pub relative_count: usize,
+    pub relr: Table,
+    pub plt_rela: Table,
+    pub plt_got: usize,
+    pub init: usize,
+    pub fini: usize,
+    pub preinit_array: Table,
+    pub init_array: Table,
+    pub fini_array: Table,
+    pub soname: Option<&'a [u8]>,
+    pub rpath: Option<&'a [u8]>,
+    pub runpath: Option<&'a [u8]>,
+    flags: u64,
+    flags_1: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Relation {
+    Needed,
+    /// A filtee: it is searched before the object that names it.
+    Filter,
+    /// A filtee that may be missing.
+    Auxiliary,
+}
+
+const BAD_STRING: Damage = "dynamic section names a string outside the string table";
+
+impl<'a> Dynamic<'a> {
+    /// `rebased_by` is the load address if another loader has already rewritten the entries, else 0.
+    pub fn parse(
+        section: &'a [u8],
+        contents: &impl Contents<'a>,
+        rebased_by: usize,
+    ) -> Result<Self, Damage> {
+        let entries: &[Dyn] = records(section);
+        let count = entries
+            .iter()
+            .position(|entry| entry.d_tag.get(NATIVE) == format::DT_NULL);
+        let mut dynamic = Self {
+            entries: &entries[..count.ok_or("dynamic section has no end")?],
+            ..Self::default()
+        };
+        let mut strings = Table::default();
+        let [mut soname, mut rpath, mut runpath] = [None; 3];
+        for entry in dynamic.entries {
+            let (tag, mut value) = (entry.d_tag.get(NATIVE), entry.d_val.get(NATIVE) as usize);
+            if rebased_by != 0 && is_rebased(tag) {
+                value = value.checked_sub(rebased_by).unwrap_or(value);
+            }
+            match tag {
+                format::DT_STRTAB => strings.address = value,
+                format::DT_STRSZ => strings.size = value,
+                format::DT_SONAME => soname = Some(value),
+                format::DT_RPATH => rpath = Some(value),
+                format::DT_RUNPATH => runpath = Some(value),
+                _ => dynamic.record(tag, value)?,
+            }
+        }
+        dynamic.strings = Strings(
+            strings
+                .bytes(contents)
+                .ok_or("string table lies outside the file")?,
+        );
+        let string = |offset: Option<usize>| {
+            offset
+                .map(|offset| dynamic.strings.get(offset).ok_or(BAD_STRING))
+                .transpose()
+        };
+        (dynamic.soname, dynamic.runpath) = (string(soname)?, string(runpath)?);
+        dynamic.rpath = string(rpath.filter(|_| runpath.is_none()))?;
+        Ok(dynamic)
+    }
+
+    fn record(&mut self, tag: DynamicTag, value: usize) -> Result<(), Damage> {
+        use format::*;
+        match tag {
+            DT_SYMTAB => self.symbols = value,
+            DT_GNU_HASH => self.gnu_hash = value,
+            DT_HASH => self.sysv_hash = value,
+            DT_VERSYM => self.version_symbols = value,
+            DT_VERDEF => self.version_definitions = value,
+            DT_VERNEED => self.version_needs = value,
+            DT_RELA => self.rela.address = value,
+            DT_RELASZ => self.rela.size = value,
+            DT_RELACOUNT => self.relative_count = value,
+            DT_RELR => self.relr.address = value,
+            DT_RELRSZ => self.relr.size = value,
+            DT_JMPREL => self.plt_rela.address = value,
+            DT_PLTRELSZ => self.plt_rela.size = value,
+            DT_PLTGOT => self.plt_got = value,
+            DT_INIT => self.init = value,
+            DT_FINI => self.fini = value,
+            DT_PREINIT_ARRAY => self.preinit_array.address = value,
+            DT_PREINIT_ARRAYSZ => self.preinit_array.size = value,
+            DT_INIT_ARRAY => self.init_array.address = value,
+            DT_INIT_ARRAYSZ => self.init_array.size = value,
+            DT_FINI_ARRAY => self.fini_array.address = value,
+            DT_FINI_ARRAYSZ => self.fini_array.size = value,
+            DT_FLAGS => self.flags |= value as u64,
+            DT_FLAGS_1 => self.flags_1 |= value as u64,
+            DT_SYMBOLIC => self.flags |= DF_SYMBOLIC.0,
+            DT_TEXTREL => self.flags |= DF_TEXTREL.0,
+            DT_BIND_NOW => self.flags |= DF_BIND_NOW.0,
+            DT_SYMENT if value != size_of::<Sym>() => {
+                return Err("symbol table has the wrong entry size");
+            }
+            DT_RELAENT if value != size_of::<Rela>() => {
+                return Err("relocation table has the wrong entry size");
+            }
+            DT_RELRENT if value != size_of::<usize>() => {
+                return Err("relocation table has the wrong entry size");
+            }
+            DT_PLTREL if value as i64 != DT_RELA.0 => {
+                return Err("PLT relocations are of the wrong kind");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn has_flag(&self, flag: format::DynamicFlags) -> bool {
+        self.flags & flag.0 != 0
+    }
+
+    pub fn has_flag_1(&self, flag: format::DynamicFlags1) -> bool {
+        self.flags_1 & flag.0 != 0
+    }
+
+    pub fn binds_now(&self) -> bool {
+        self.has_flag(format::DF_BIND_NOW) || self.has_flag_1(format::DF_1_NOW)
+    }
+
+    /// The strings of all entries for which `select` gives something.
+    pub fn names<T, F: Fn(DynamicTag) -> Option<T>>(
+        &self,
+        select: F,
+    ) -> impl Iterator<Item = Result<(T, &'a [u8]), Damage>> + use<'a, T, F> {
+        let strings = self.strings;
+        self.entries.iter().filter_map(move |entry| {
+            let selected = select(entry.d_tag.get(NATIVE))?;
+            Some(
+                strings
+                    .get(entry.d_val.get(NATIVE) as usize)
+                    .map(|name| (selected, name))
+                    .ok_or(BAD_STRING),
+            )
+        })
+    }
+
+    pub fn dependencies(
+        &self,
+    ) -> impl Iterator<Item = Result<(Relation, &'a [u8]), Damage>> + use<'a> {
+        self.names(|tag| match tag {
+            format::DT_NEEDED => Some(Relation::Needed),
+            format::DT_FILTER => Some(Relation::Filter),
+            format::DT_AUXILIARY => Some(Relation::Auxiliary),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,227 @@
+//! The GNU and System V symbol hash tables.
+
+use core::num::NonZeroU32;
+use core::ops::Range;
+
+use crate::dynamic::Dynamic;
+use crate::{Contents, Damage, u32_at};
+
+/// Multiplies by 33 and adds each byte, eight bytes at a time.
+#[inline]
+pub const fn gnu_hash(mut name: &[u8]) -> u32 {
+    const BYTES: u64 = 0x00ff_00ff_00ff_00ff;
+    const PAIRS: u64 = 0x0000_ffff_0000_ffff;
+    let mut hash = 5381u32;
+    while let Some((word, rest)) = name.split_first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        let pairs = (word & BYTES) * 33 + (word >> 8 & BYTES);
+        let quads = (pairs & PAIRS) * (33 * 33) + (pairs >> 16 & PAIRS);
+        let all = (quads as u32)
+            .wrapping_mul(33u32.pow(4))
+            .wrapping_add((quads >> 32) as u32);
+        hash = hash.wrapping_mul(33u32.wrapping_pow(8)).wrapping_add(all);
+        name = rest;
+    }
+    while let [byte, rest @ ..] = name {
+        hash = hash.wrapping_mul(33).wrapping_add(*byte as u32);
+        name = rest;
+    }
+    hash
+}
+
+pub fn sysv_hash(name: &[u8]) -> u32 {
+    object::elf::hash(name)
+}
+
+type Words<'a> = &'a [[u8; 4]];
+
+fn word(words: Words, index: usize) -> Option<u32> {
+    words.get(index).copied().map(u32::from_ne_bytes)
+}
+
+/// Says quickly that an object lacks a symbol.
+#[derive(Clone, Copy)]
+pub struct Bloom<'a> {
+    /// A power of two long.
+    words: &'a [[u8; 8]],
+    shift: u32,
+}
+
+impl Bloom<'_> {
+    const ALL: Self = Self {
+        words: &[[0xff; 8]],
+        shift: 0,
+    };
+    const NONE: Self = Self {
+        words: &[[0; 8]],
+        shift: 0,
+    };
+
+    #[inline]
+    pub fn admits(&self, hash: u32) -> bool {
+        let index = (hash / 64) as usize & self.words.len().wrapping_sub(1);
+        let word = self
+            .words
+            .get(index)
+            .map_or(0, |word| u64::from_ne_bytes(*word));
+        word >> (hash % 64) & word >> (hash.wrapping_shr(self.shift) % 64) & 1 != 0
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Style {
+    Gnu { first_symbol: usize },
+    SysV,
+}
+
+#[derive(Clone, Copy)]
+pub struct HashTable<'a> {
+    pub bloom: Bloom<'a>,
+    style: Style,
+    bucket_count: NonZeroU32,
+    buckets: Words<'a>,
+    chains: Words<'a>,
+}
+
+impl Default for HashTable<'_> {
+    fn default() -> Self {
+        Self {
+            bloom: Bloom::NONE,
+            style: Style::SysV,
+            bucket_count: NonZeroU32::MIN,
+            buckets: &[],
+            chains: &[],
+        }
+    }
+}
+
+impl<'a> HashTable<'a> {
+    pub fn parse(dynamic: &Dynamic, contents: &impl Contents<'a>) -> Result<Self, Damage> {
+        let table = match (dynamic.gnu_hash, dynamic.sysv_hash) {
+            (0, 0) => Some(Self::default()),
+            (0, address) => contents.from(address).and_then(Self::parse_sysv),
+            (address, _) => contents.from(address).and_then(Self::parse_gnu),
+        };
+        table.ok_or("symbol hash table is damaged")
+    }
+
+    fn parse_gnu(bytes: &'a [u8]) -> Option<Self> {
+        let [buckets, first_symbol, bloom_words, shift] =
+            [0, 4, 8, 12].map(|offset| u32_at(bytes, offset));
+        let Some(bucket_count) = NonZeroU32::new(buckets?) else {
+            return Some(Self::default());
+        };
+        let bloom_words = bloom_words.filter(|count| count.is_power_of_two())? as usize;
+        let (bloom, rest) = bytes.get(16..)?.split_at_checked(bloom_words * 8)?;
+        let (buckets, chains) = rest
+            .as_chunks()
+            .0
+            .split_at_checked(bucket_count.get() as usize)?;
+        let bloom = Bloom {
+            words: bloom.as_chunks().0,
+            shift: shift?,
+        };
+        Some(Self {
+            bloom,
+            style: Style::Gnu {
+                first_symbol: first_symbol? as usize,
+            },
+            bucket_count,
+            buckets,
+            chains,
+        })
+    }
+
+    fn parse_sysv(bytes: &'a [u8]) -> Option<Self> {
+        let Some(bucket_count) = NonZeroU32::new(u32_at(bytes, 0)?) else {
+            return Some(Self::default());
+        };
+        let (buckets, rest) = bytes
+            .get(8..)?
+            .as_chunks()
+            .0
+            .split_at_checked(bucket_count.get() as usize)?;
+        let chains = rest.get(..u32_at(bytes, 4)? as usize)?;
+        Some(Self {
+            bloom: Bloom::ALL,
+            style: Style::SysV,
+            bucket_count,
+            buckets,
+            chains,
+        })
+    }
+
+    /// Offers `accept` each symbol that may be called `name`, until it takes one.
+    #[inline]
+    pub fn find(
+        &self,
+        name: &[u8],
+        hash: u32,
+        mut accept: impl FnMut(usize) -> bool,
+    ) -> Option<usize> {
+        let is_gnu = matches!(self.style, Style::Gnu { .. });
+        let hash = if is_gnu { hash } else { sysv_hash(name) };
+        let mut index = word(self.buckets, (hash % self.bucket_count) as usize)? as usize;
+        // The count ends a System V chain that loops.
+        for _ in 0..self.chains.len() {
+            if index == 0 {
+                break;
+            }
+            let (is_candidate, next) = match self.style {
+                Style::Gnu { first_symbol } => {
+                    let entry = word(self.chains, index.wrapping_sub(first_symbol))?;
+                    (
+                        entry | 1 == hash | 1,
+                        if entry & 1 == 0 { index + 1 } else { 0 },
+                    )
+                }
+                Style::SysV => (true, word(self.chains, index)? as usize),
+            };
+            if is_candidate && accept(index) {
+                return Some(index);
+            }
+            index = next;
+        }
+        None
+    }
+
+    /// The symbols that the table lists.
+    pub fn symbols(&self) -> Range<usize> {
+        let Style::Gnu { first_symbol } = self.style else {
+            return 0..self.chains.len();
+        };
+        let last_bucket = self
+            .buckets
+            .iter()
+            .map(|word| u32::from_ne_bytes(*word) as usize)
+            .max()
+            .unwrap_or(0);
+        let last_chain = last_bucket
+            .checked_sub(first_symbol)
+            .filter(|_| last_bucket != 0)
+            .and_then(|start| self.chains.get(start..));
+        let Some(chain) = last_chain else {
+            return first_symbol..first_symbol;
+        };
+        first_symbol
+            ..last_bucket
+                + chain
+                    .iter()
+                    .position(|word| u32::from_ne_bytes(*word) & 1 != 0)
+                    .map_or(chain.len(), |last| last + 1)
+    }
+
+    /// A symbol's GNU hash, but for its lowest bit, if the table stores it.
+    #[inline]
+    pub fn stored_hash(&self, symbol: usize) -> Option<u32> {
+        let Style::Gnu { first_symbol } = self.style else {
+            return None;
+        };
+        word(self.chains, symbol.wrapping_sub(first_symbol))
+    }
+
+    /// Within a small factor of the number of symbols, without reading the table.
+    pub fn rough_size(&self) -> usize {
+        self.buckets.len() * 2
+    }
+}

@@ -1,0 +1,62 @@
+//! Checked views of ELF files and of `ld.so.cache`.
+//!
+//! Nothing here trusts its input: every table is a slice that ends where its segment does, and
+//! every walk moves forward or is bounded.
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod arch;
+pub mod cache;
+pub mod dynamic;
+pub mod hash;
+pub mod header;
+pub mod notes;
+pub mod relocations;
+pub mod segments;
+pub mod strings;
+pub mod symbols;
+pub mod versions;
+
+pub use object::elf as format;
+use object::pod::{self, Pod};
+
+/// The loader only meets files of its own class and byte order.
+pub const NATIVE: object::NativeEndian = object::LittleEndian;
+
+pub type FileHeader = format::FileHeader64<object::NativeEndian>;
+pub type ProgramHeader = format::ProgramHeader64<object::NativeEndian>;
+pub type Dyn = format::Dyn64<object::NativeEndian>;
+pub type Sym = format::Sym64<object::NativeEndian>;
+pub type Rela = format::Rela64<object::NativeEndian>;
+
+/// Why a file cannot be used, in words for the user.
+pub type Damage = &'static str;
+
+/// An object's contents by link-time address.
+pub trait Contents<'a> {
+    /// The bytes from `address` to the end of the file's part of its readable segment.
+    fn from(&self, address: usize) -> Option<&'a [u8]>;
+
+    fn bytes(&self, address: usize, length: usize) -> Option<&'a [u8]> {
+        if length == 0 {
+            Some(&[])
+        } else {
+            self.from(address)?.get(..length)
+        }
+    }
+}
+
+/// As many whole records as `bytes` holds.
+pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
+    pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+}
+
+fn record_at<T: Pod>(bytes: &[u8], offset: usize) -> Option<&T> {
+    Some(pod::from_bytes(bytes.get(offset..)?).ok()?.0)
+}
+
+fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?))
+}

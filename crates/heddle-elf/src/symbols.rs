@@ -1,0 +1,298 @@
+//! The dynamic symbol table, and the rules for which definition answers a reference.
+
+use alloc::vec::Vec;
+
+use crate::dynamic::Dynamic;
+use crate::format::{self, SHN_ABS, SHN_UNDEF, STT_TLS};
+use crate::hash::{HashTable, gnu_hash, sysv_hash};
+use crate::strings::Strings;
+use crate::versions::{HIDDEN, Lists, Version};
+use crate::{Contents, Damage, NATIVE, Sym, records};
+
+/// Plain accessors for a symbol's fields.
+pub trait Symbol {
+    fn value(&self) -> usize;
+    fn size(&self) -> usize;
+    fn name_offset(&self) -> usize;
+    fn is_undefined(&self) -> bool;
+    fn is_absolute(&self) -> bool;
+    fn is_weak(&self) -> bool;
+    /// Whether other objects cannot see it.
+    fn is_local(&self) -> bool;
+}
+
+impl Symbol for Sym {
+    #[inline]
+    fn value(&self) -> usize {
+        self.st_value.get(NATIVE) as usize
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.st_size.get(NATIVE) as usize
+    }
+
+    #[inline]
+    fn name_offset(&self) -> usize {
+        self.st_name.get(NATIVE) as usize
+    }
+
+    #[inline]
+    fn is_undefined(&self) -> bool {
+        self.st_shndx.get(NATIVE) == SHN_UNDEF
+    }
+
+    #[inline]
+    fn is_absolute(&self) -> bool {
+        self.st_shndx.get(NATIVE) == SHN_ABS
+    }
+
+    #[inline]
+    fn is_weak(&self) -> bool {
+        self.st_bind() == format::STB_WEAK
+    }
+
+    #[inline]
+    fn is_local(&self) -> bool {
+        !matches!(
+            self.st_bind(),
+            format::STB_GLOBAL | format::STB_WEAK | format::STB_GNU_UNIQUE
+        ) || matches!(
+            self.st_visibility(),
+            format::STV_HIDDEN | format::STV_INTERNAL
+        )
+    }
+}
+
+/// Which version of a symbol a reference wants.
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    /// It was linked before the library had versions.
+    Oldest,
+    /// `dlsym`.
+    Default,
+    /// Unless `strictly`, a definition without a version will do.
+    Named {
+        name: &'a [u8],
+        hash: u32,
+        strictly: bool,
+    },
+}
+
+impl<'a> Wanted<'a> {
+    /// `dlvsym`.
+    pub fn exactly(name: &'a [u8]) -> Self {
+        Self::Named {
+            name,
+            hash: sysv_hash(name),
+            strictly: true,
+        }
+    }
+
+    pub fn name(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::Named { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub name: &'a [u8],
+    pub hash: u32,
+    pub version: Wanted<'a>,
+    /// An executable's PLT entry can stand as a function's address, but not as the target of a call.
+    pub accepts_plt_entry: bool,
+}
+
+impl<'a> Query<'a> {
+    #[inline]
+    pub fn new(name: &'a [u8], version: Wanted<'a>) -> Self {
+        Self {
+            name,
+            hash: gnu_hash(name),
+            version,
+            accepts_plt_entry: true,
+        }
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Symbols<'a> {
+    /// First, because most lookups read nothing else.
+    pub hash: HashTable<'a>,
+    /// The file does not say how many there are, so this runs on to the end of the segment.
+    table: &'a [Sym],
+    pub strings: Strings<'a>,
+    /// Empty if the object has no versions.
+    version_indexes: &'a [[u8; 2]],
+    versions: Vec<Version>,
+    pub version_lists: Lists<'a>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn parse(dynamic: &Dynamic<'a>, contents: &impl Contents<'a>) -> Result<Self, Damage> {
+        let rest = |address, damage| {
+            if address == 0 {
+                Ok(&[][..])
+            } else {
+                contents.from(address).ok_or(damage)
+            }
+        };
+        let version_lists = Lists::locate(dynamic, contents)?;
+        let versions = version_lists.by_index()?;
+        let version_indexes = if versions.is_empty() {
+            0
+        } else {
+            dynamic.version_symbols
+        };
+        Ok(Self {
+            hash: HashTable::parse(dynamic, contents)?,
+            table: records(rest(dynamic.symbols, "symbol table lies outside the file")?),
+            strings: dynamic.strings,
+            version_indexes: rest(
+                version_indexes,
+                "symbol version table lies outside the file",
+            )?
+            .as_chunks()
+            .0,
+            versions,
+            version_lists,
+        })
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&'a Sym> {
+        self.table.get(index)
+    }
+
+    /// The inverse of [`Self::get`].
+    pub fn index_of(&self, symbol: &Sym) -> usize {
+        (core::ptr::from_ref(symbol).addr() - self.table.as_ptr().addr()) / size_of::<Sym>()
+    }
+
+    #[inline]
+    pub fn name(&self, symbol: &Sym) -> Option<&'a [u8]> {
+        self.strings.get(symbol.name_offset())
+    }
+
+    /// The symbols that other objects may look up, with their indexes.
+    pub fn listed(&self) -> impl Iterator<Item = (usize, &'a Sym)> + use<'a> {
+        let (indexes, table) = (self.hash.symbols(), self.table);
+        indexes.map_while(move |index| Some((index, table.get(index)?)))
+    }
+
+    #[inline]
+    fn version_index(&self, symbol: usize) -> Option<u16> {
+        self.version_indexes
+            .get(symbol)
+            .copied()
+            .map(u16::from_ne_bytes)
+    }
+
+    #[inline]
+    fn version(&self, index: u16) -> Option<&Version> {
+        self.versions
+            .get(usize::from(index & !HIDDEN))
+            .filter(|version| version.hash != 0)
+    }
+
+    /// Whether the object defines the version that another needs.
+    pub fn defines_version(&self, name: &[u8], hash: u32) -> bool {
+        let is_it = |version: &Version| {
+            version.hash == hash
+                && version.file.is_none()
+                && self.strings.holds(version.name as usize, name)
+        };
+        let mut found = self.versions.iter().any(is_it);
+        if !found {
+            let _ = self
+                .version_lists
+                .for_each_definition(|version| found |= is_it(&version));
+        }
+        found
+    }
+
+    /// What this object's reference through the symbol at `index` asks for.
+    #[inline]
+    pub fn query(&self, index: usize) -> Option<Query<'a>> {
+        let version = match self
+            .version_index(index)
+            .and_then(|index| self.version(index))
+        {
+            Some(version) => Wanted::Named {
+                name: self.strings.get(version.name as usize)?,
+                hash: version.hash,
+                strictly: version.index & HIDDEN != 0,
+            },
+            None => Wanted::Oldest,
+        };
+        Some(Query::new(self.name(self.get(index)?)?, version))
+    }
+
+    /// This object's definition for `query`.
+    #[inline]
+    pub fn find(&self, query: &Query) -> Option<&'a Sym> {
+        if self.hash.bloom.admits(query.hash) {
+            self.find_in_chain(query)
+        } else {
+            None
+        }
+    }
+
+    fn find_in_chain(&self, query: &Query) -> Option<&'a Sym> {
+        // An unversioned reference that finds no old enough version takes the default one.
+        let (mut default, mut defaults) = (None, 0);
+        let found = self.hash.find(query.name, query.hash, |index| {
+            let is_named = |symbol: &Sym| {
+                offers(symbol, query) && self.strings.holds(symbol.name_offset(), query.name)
+            };
+            if !self.get(index).is_some_and(is_named) {
+                return false;
+            }
+            let Some(version_index) = self.version_index(index) else {
+                return true;
+            };
+            let is_hidden = version_index & HIDDEN != 0;
+            let first_too_new = match query.version {
+                Wanted::Named {
+                    name,
+                    hash,
+                    strictly,
+                } => {
+                    return match self.version(version_index) {
+                        Some(version) => {
+                            version.hash == hash && self.strings.holds(version.name as usize, name)
+                        }
+                        None => !strictly && !is_hidden,
+                    };
+                }
+                Wanted::Oldest => 3,
+                Wanted::Default => 2,
+            };
+            let is_too_new = version_index & !HIDDEN >= first_too_new;
+            if is_too_new && !is_hidden {
+                (default, defaults) = (Some(index), defaults + 1);
+            }
+            !is_too_new
+        });
+        self.get(found.or(default.filter(|_| defaults == 1))?)
+            .filter(|symbol| !symbol.is_local())
+    }
+}
+
+/// Whether `symbol` is something that `query` could bind to.
+#[inline]
+fn offers(symbol: &Sym, query: &Query) -> bool {
+    use format::{STT_COMMON, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
+    let has_address = symbol.value() != 0 || symbol.is_absolute();
+    match symbol.st_type() {
+        STT_TLS => !symbol.is_undefined(),
+        STT_NOTYPE | STT_OBJECT | STT_FUNC | STT_COMMON | STT_GNU_IFUNC => {
+            has_address && (query.accepts_plt_entry || !symbol.is_undefined())
+        }
+        _ => false,
+    }
+}

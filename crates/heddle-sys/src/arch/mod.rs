@@ -1,0 +1,6 @@
+//! The few things that need assembly.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;

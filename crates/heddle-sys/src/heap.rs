@@ -1,0 +1,127 @@
+//! The loader's own allocator, so that it never calls the program's `malloc`.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::cell::UnsafeCell;
+use core::ptr::{self, NonNull};
+
+use talc::DefaultBinning;
+use talc::base::{Talc, binning::Binning};
+use talc::source::Source;
+
+use crate::memory::{self, Backing, Mapping, READ_WRITE, page_ceil, page_size};
+use crate::sync::{Mutex, RawMutex};
+
+/// Blocks of this size get a mapping each, so that freeing them gives the memory back.
+const LARGE: usize = 64 << 10;
+const ARENA: usize = 128 << 10;
+const GROWTH: usize = 256 << 10;
+
+/// Two arenas in `.bss`. The first spares small programs a system call. The second is kept for
+/// when `mmap` fails, so that the loader can still unwind a `dlopen` and report the error.
+struct Arenas(UnsafeCell<[[u8; ARENA]; 2]>);
+
+// SAFETY: only the allocator touches them, under its lock.
+unsafe impl Sync for Arenas {}
+
+static ARENAS: Arenas = Arenas(UnsafeCell::new([[0; ARENA]; 2]));
+
+#[derive(Debug)]
+struct Pages {
+    arenas_used: usize,
+}
+
+// SAFETY: `acquire` calls no allocator.
+unsafe impl Source for Pages {
+    fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
+        let length = page_ceil(GROWTH + layout.size() + layout.align());
+        let used = talc.source.arenas_used;
+        let mapped = (used > 0).then(|| Mapping::new(length, READ_WRITE, Backing::Zeroes));
+        let (start, length) = match mapped {
+            Some(Ok(mapping)) => (mapping.leak().start as *mut u8, length),
+            _ if used < 2 => {
+                talc.source.arenas_used += 1;
+                (
+                    ARENAS.0.get().cast::<u8>().wrapping_add(used * ARENA),
+                    ARENA,
+                )
+            }
+            _ => return Err(()),
+        };
+        // SAFETY: the memory is new, and is never given to anything else.
+        unsafe { talc.claim(start, length) }.map(drop).ok_or(())
+    }
+}
+
+struct Small(Talc<Pages, DefaultBinning>);
+
+// SAFETY: the allocator's pointers lead only into memory that it owns.
+unsafe impl Send for Small {}
+
+static SMALL: Mutex<Small> = Mutex::new(Small(Talc::new(Pages { arenas_used: 0 })));
+
+/// The last lock in the loader's order.
+pub fn lock() -> &'static RawMutex {
+    SMALL.raw()
+}
+
+/// To be the loader binary's `#[global_allocator]`.
+pub struct Heap;
+
+fn is_large(layout: Layout) -> bool {
+    layout.size() >= LARGE
+}
+
+fn pages_of(block: *mut u8, layout: Layout) -> core::ops::Range<usize> {
+    block as usize..block as usize + page_ceil(layout.size())
+}
+
+// SAFETY: each block comes from talc or is a mapping of its own, and its size says which.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if is_large(layout) {
+            let alignment = layout.align().max(page_size());
+            let mapping = Mapping::aligned(page_ceil(layout.size()), alignment, 0, READ_WRITE);
+            return mapping.map_or(ptr::null_mut(), |mapping| mapping.leak().start as *mut u8);
+        }
+        // SAFETY: `GlobalAlloc` is never asked for zero bytes.
+        unsafe { SMALL.lock().0.allocate(layout) }.map_or(ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the same contract; new mappings are zero already and must stay untouched.
+        unsafe {
+            let block = self.alloc(layout);
+            if !block.is_null() && !is_large(layout) {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block came from `alloc` with this layout.
+        unsafe {
+            if is_large(layout) {
+                drop(Mapping::adopt(pages_of(block, layout)));
+            } else {
+                SMALL.lock().0.deallocate(block, layout);
+            }
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the block came from `alloc` with the old layout, and the caller checked the size.
+        unsafe {
+            let new = Layout::from_size_align_unchecked(size, old.align());
+            if is_large(old) && is_large(new) && old.align() <= page_size() {
+                return memory::resize(pages_of(block, old), page_ceil(size));
+            }
+            let moved = self.alloc(new);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, old.size().min(size));
+                self.dealloc(block, old);
+            }
+            moved
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! System calls, mappings and locks for a program without a libc.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+pub mod arch;
+pub mod epoch;
+pub mod errno;
+pub mod file;
+#[cfg(not(loom))]
+pub mod heap;
+pub mod initial_stack;
+pub mod memory;
+pub mod once;
+pub mod process;
+pub mod sync;
+pub mod text;
+pub mod thread;
+mod unwind;
+
+pub use rustix::io::Errno;

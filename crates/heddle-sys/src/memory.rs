@@ -1,0 +1,226 @@
+//! Owned mappings, and operations on ranges of pages.
+
+use core::ops::Range;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rustix::fd::AsFd;
+use rustix::io;
+pub use rustix::mm::ProtFlags as Protection;
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags};
+
+use crate::file::File;
+
+pub const READ_WRITE: Protection = Protection::READ.union(Protection::WRITE);
+
+static PAGE_SIZE: AtomicUsize = AtomicUsize::new(4096);
+
+/// Records `AT_PAGESZ`.
+pub fn set_page_size(size: usize) {
+    PAGE_SIZE.store(size, Relaxed);
+}
+
+#[inline]
+pub fn page_size() -> usize {
+    PAGE_SIZE.load(Relaxed)
+}
+
+#[inline]
+pub fn page_floor(address: usize) -> usize {
+    address & !(page_size() - 1)
+}
+
+#[inline]
+pub fn page_ceil(address: usize) -> usize {
+    page_floor(address + page_size() - 1)
+}
+
+/// What a private mapping shows.
+#[derive(Clone, Copy)]
+pub enum Backing<'a> {
+    Zeroes,
+    File(&'a File, u64),
+}
+
+/// # Safety
+/// With `MapFlags::FIXED`, the range must be the caller's to replace.
+unsafe fn map(
+    address: usize,
+    length: usize,
+    protection: Protection,
+    backing: Backing,
+    flags: MapFlags,
+) -> io::Result<usize> {
+    let (address, flags) = (address as *mut _, flags | MapFlags::PRIVATE);
+    // SAFETY: the caller's promise.
+    let start = unsafe {
+        match backing {
+            Backing::Zeroes => mm::mmap_anonymous(address, length, protection, flags),
+            Backing::File(file, offset) => {
+                mm::mmap(address, length, protection, flags, file.as_fd(), offset)
+            }
+        }
+    };
+    Ok(start? as usize)
+}
+
+/// A private mapping, unmapped on drop.
+pub struct Mapping(Range<usize>);
+
+impl Mapping {
+    pub fn new(length: usize, protection: Protection, backing: Backing) -> io::Result<Self> {
+        Self::near(0, length, protection, backing)
+    }
+
+    /// A mapping at `hint` if that is free, else anywhere.
+    pub fn near(
+        hint: usize,
+        length: usize,
+        protection: Protection,
+        backing: Backing,
+    ) -> io::Result<Self> {
+        // SAFETY: not fixed, so it replaces nothing.
+        let start = unsafe { map(hint, length, protection, backing, MapFlags::empty()) }?;
+        Ok(Self(start..start + length))
+    }
+
+    /// Zeroes whose start is `phase` past a multiple of `alignment`, both in whole pages.
+    pub fn aligned(
+        length: usize,
+        alignment: usize,
+        phase: usize,
+        protection: Protection,
+    ) -> io::Result<Self> {
+        let padded = length
+            .checked_add(alignment - page_size())
+            .ok_or(io::Errno::NOMEM)?;
+        let whole = Self::new(padded, protection, Backing::Zeroes)?.leak();
+        let start = whole.start + (phase.wrapping_sub(whole.start) & (alignment - 1));
+        drop([Self(whole.start..start), Self(start + length..whole.end)]);
+        Ok(Self(start..start + length))
+    }
+
+    /// The whole of a file, read-only. With `populate`, it is all faulted in at once.
+    pub fn of_file(file: &File, length: usize, populate: bool) -> io::Result<Self> {
+        let flags = if populate {
+            MapFlags::POPULATE
+        } else {
+            MapFlags::empty()
+        };
+        // SAFETY: not fixed, so it replaces nothing.
+        let start = unsafe { map(0, length, Protection::READ, Backing::File(file, 0), flags) }?;
+        Ok(Self(start..start + length))
+    }
+
+    /// Maps something else over part of this mapping.
+    pub fn replace(
+        &mut self,
+        range: Range<usize>,
+        protection: Protection,
+        backing: Backing,
+        populate: bool,
+    ) -> io::Result<()> {
+        assert!(self.0.start <= range.start && range.end <= self.0.end);
+        let flags = if populate {
+            MapFlags::FIXED | MapFlags::POPULATE
+        } else {
+            MapFlags::FIXED
+        };
+        // SAFETY: the range lies in this mapping, which is borrowed exclusively.
+        unsafe { map(range.start, range.len(), protection, backing, flags) }.map(drop)
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.0.clone()
+    }
+
+    /// # Safety
+    /// All of it must be readable, and stay unchanged while the slice is used.
+    pub unsafe fn bytes(&self) -> &[u8] {
+        // SAFETY: the caller's promise.
+        unsafe { core::slice::from_raw_parts(self.0.start as *const u8, self.0.len()) }
+    }
+
+    pub fn leak(self) -> Range<usize> {
+        core::mem::ManuallyDrop::new(self).range()
+    }
+
+    /// # Safety
+    /// `range` must be mapped, and nobody else's.
+    pub unsafe fn adopt(range: Range<usize>) -> Self {
+        Self(range)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            // SAFETY: the mapping is owned.
+            let _ = unsafe { mm::munmap(self.0.start as *mut _, self.0.len()) };
+        }
+    }
+}
+
+/// # Safety
+/// Nothing may rely on an access that the new protection forbids.
+pub unsafe fn protect(pages: Range<usize>, protection: Protection) -> io::Result<()> {
+    let flags = MprotectFlags::from_bits_retain(protection.bits());
+    // SAFETY: the caller's promise.
+    unsafe { mm::mprotect(pages.start as *mut _, pages.len(), flags) }
+}
+
+/// Makes a stack executable; with `grows`, the main stack, from `pages` down.
+pub fn make_stack_executable(pages: Range<usize>, grows: bool) -> io::Result<()> {
+    let mut flags = MprotectFlags::READ | MprotectFlags::WRITE | MprotectFlags::EXEC;
+    flags.set(MprotectFlags::GROWSDOWN, grows);
+    // SAFETY: only adds permissions.
+    unsafe { mm::mprotect(pages.start as *mut _, pages.len(), flags) }
+}
+
+/// Frees anonymous pages, which then read as zeroes. Fails for locked ones.
+///
+/// # Safety
+/// The contents must be the caller's to clear.
+pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxDontNeed) }
+}
+
+/// Takes the write faults of `pages` in one system call. Only a hint: it needs Linux 5.14.
+pub fn prefault_for_writing(pages: Range<usize>) {
+    // SAFETY: changes no contents.
+    let _ = unsafe {
+        mm::madvise(
+            pages.start as *mut _,
+            pages.len(),
+            Advice::LinuxPopulateWrite,
+        )
+    };
+}
+
+/// Keeps one touched byte from costing a huge page. Fails only where there are none.
+pub fn forbid_huge_pages(pages: Range<usize>) {
+    // SAFETY: changes no contents.
+    let _ = unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxNoHugepage) };
+}
+
+/// Lets pages that `mlockall` pinned be discarded.
+pub fn unlock(pages: Range<usize>) {
+    // SAFETY: changes no contents.
+    let _ = unsafe { mm::munlock(pages.start as *mut _, pages.len()) };
+}
+
+/// # Safety
+/// `old` must be a whole anonymous mapping of the caller's, which this may move.
+pub(crate) unsafe fn resize(old: Range<usize>, length: usize) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        mm::mremap(
+            old.start as *mut _,
+            old.len(),
+            length,
+            mm::MremapFlags::MAYMOVE,
+        )
+    }
+    .map_or(null_mut(), |start| start.cast())
+}

@@ -1,0 +1,101 @@
+//! The process itself: clocks, limits, output and the ways to end.
+
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char};
+use core::time::Duration;
+
+use linux_raw_sys::general::{
+    __NR_clock_gettime, __NR_execve, __NR_exit_group, __NR_getcwd, CLOCK_MONOTONIC, CLOCK_REALTIME,
+    PATH_MAX,
+};
+use rustix::fd::BorrowedFd;
+use rustix::io::Errno;
+pub use rustix::process::Resource;
+
+use crate::arch::syscall;
+use crate::file::write_all;
+
+pub const STDOUT: i32 = 1;
+pub const STDERR: i32 = 2;
+
+/// Writes a message to an open descriptor. There is nowhere to report a failure.
+pub fn print(descriptor: i32, message: &[u8]) {
+    // SAFETY: a write to a closed descriptor only fails.
+    let _ = write_all(unsafe { BorrowedFd::borrow_raw(descriptor) }, message);
+}
+
+pub fn exit(status: i32) -> ! {
+    loop {
+        // SAFETY: takes no pointers.
+        unsafe { syscall(__NR_exit_group, [status as usize, 0, 0, 0]) };
+    }
+}
+
+/// Replaces the process, or says why not.
+///
+/// # Safety
+/// Both lists must be null-terminated lists of C strings.
+pub unsafe fn exec(
+    path: &CStr,
+    arguments: *const *const c_char,
+    environment: *const *const c_char,
+) -> Errno {
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        syscall(
+            __NR_execve,
+            [
+                path.as_ptr() as usize,
+                arguments as usize,
+                environment as usize,
+                0,
+            ],
+        )
+    };
+    Errno::from_raw_os_error(-result as i32)
+}
+
+pub fn id() -> usize {
+    rustix::process::getpid().as_raw_nonzero().get() as usize
+}
+
+pub fn effective_user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// The soft limit, or `None` if there is none.
+pub fn limit(resource: Resource) -> Option<usize> {
+    rustix::process::getrlimit(resource)
+        .current
+        .map(|limit| limit as usize)
+}
+
+pub fn working_directory() -> Option<Vec<u8>> {
+    let mut path = alloc::vec![0; PATH_MAX as usize];
+    // SAFETY: the kernel writes at most the given length.
+    let length = unsafe { syscall(__NR_getcwd, [path.as_mut_ptr() as usize, path.len(), 0, 0]) };
+    path.truncate(usize::try_from(length - 1).ok()?);
+    // A folder outside the root is reported as "(unreachable)...".
+    path.starts_with(b"/").then_some(path)
+}
+
+/// rustix's clocks would look for the vDSO through an auxiliary vector that it was never given.
+pub(crate) fn clock(id: i32) -> Option<Duration> {
+    let mut time = [0u64; 2];
+    // SAFETY: `time` has the layout of a timespec.
+    let result = unsafe {
+        syscall(
+            __NR_clock_gettime,
+            [id as usize, time.as_mut_ptr() as usize, 0, 0],
+        )
+    };
+    (result == 0).then(|| Duration::new(time[0], time[1] as u32))
+}
+
+pub fn monotonic_time() -> Duration {
+    clock(CLOCK_MONOTONIC as i32).unwrap_or_default()
+}
+
+pub fn time_of_day() -> Duration {
+    clock(CLOCK_REALTIME as i32).unwrap_or_default()
+}

@@ -1,0 +1,35 @@
+//! This machine's ABI, its access routines, and the process's one [`Tls`].
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;
+
+use crate::{Abi, ModuleId, Offsets};
+
+/// The access routines address this directly.
+pub static OFFSETS: Offsets = Offsets::new();
+
+#[cfg(not(loom))]
+pub static TLS: crate::Tls<Native> = crate::Tls::new(&OFFSETS);
+
+/// A dynamic descriptor's argument holds the module number above this bit, the offset below.
+const MODULE_SHIFT: u32 = 48;
+
+/// The two words of a TLS descriptor: for a variable of a module, or for an undefined weak one,
+/// whose address is `variable` itself.
+pub fn descriptor(module: Option<ModuleId>, variable: usize) -> [usize; 2] {
+    let Some(module) = module else {
+        return [undefined_descriptor as *const () as usize, variable];
+    };
+    match OFFSETS.get(module) {
+        Some(block) => [
+            static_descriptor as *const () as usize,
+            Native::tp_relative(block, variable),
+        ],
+        None => {
+            let argument = module.get() << MODULE_SHIFT | variable & ((1 << MODULE_SHIFT) - 1);
+            [dynamic_descriptor as *const () as usize, argument]
+        }
+    }
+}
