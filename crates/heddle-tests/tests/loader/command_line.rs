@@ -217,7 +217,7 @@ fn ld_debug_traces_libraries_files_and_bindings() {
         ("libs", &libs[..]),
         ("files", &["needed by ./", "dynamically loaded by"]),
         ("bindings", &["`who'", "`ask_b'"]),
-        ("files,bindings", &["dynamically loaded by", "`who'"]),
+        ("files:bindings", &["dynamically loaded by", "`who'"]),
     ] {
         let view = |outcome: &Outcome| debug_lines(&outcome.stderr, phrases);
         let view = run.env("LD_DEBUG", topics).same_view(view);

@@ -242,6 +242,7 @@ fn default_folders_serve_when_the_cache_is_damaged() {
 
 #[test]
 fn nodefaultlib_shuts_out_the_system_folders() {
+    needs!(SystemLibc);
     let dir = Scratch::new("linking");
     // GNU ld sets the flag in programs only.
     node(&dir, "a", "-lm -fuse-ld=lld -Wl,-z,nodefaultlib");
