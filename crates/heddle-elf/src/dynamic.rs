@@ -61,6 +61,8 @@ pub struct Dynamic<'a> {
     pub soname: Option<&'a [u8]>,
     pub rpath: Option<&'a [u8]>,
     pub runpath: Option<&'a [u8]>,
+    /// The load address, if the entries had it added when they were parsed.
+    pub rebased_by: usize,
     flags: u64,
     flags_1: u64,
 }
@@ -89,6 +91,7 @@ impl<'a> Dynamic<'a> {
             .position(|entry| entry.d_tag.get(NATIVE) == format::DT_NULL);
         let mut dynamic = Self {
             entries: &entries[..count.ok_or("dynamic section has no end")?],
+            rebased_by,
             ..Self::default()
         };
         let mut strings = Table::default();

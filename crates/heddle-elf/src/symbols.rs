@@ -242,6 +242,12 @@ impl<'a> Symbols<'a> {
         }
     }
 
+    /// The value of the default version of a symbol.
+    pub fn value_of(&self, name: &[u8]) -> Option<usize> {
+        self.find(&Query::new(name, Wanted::Default))
+            .map(Sym::value)
+    }
+
     fn find_in_chain(&self, query: &Query) -> Option<&'a Sym> {
         // An unversioned reference that finds no old enough version takes the default one.
         let (mut default, mut defaults) = (None, 0);

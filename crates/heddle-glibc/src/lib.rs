@@ -4,10 +4,14 @@
 extern crate alloc;
 
 pub mod arch;
+pub mod dlfcn;
 pub mod globals;
+pub mod host;
 pub mod layout;
 pub mod link_map;
 mod record;
+mod registration;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 pub mod thread;

@@ -1,9 +1,9 @@
 //! `struct pthread`, for the threads that libc does not set up itself.
 
-use crate::arch;
 use crate::globals::Globals;
 use crate::layout::{Layout, RseqPlace};
 use crate::record::Record;
+use crate::{arch, registration};
 
 /// The size and alignment of the original rseq area, which every later one extends.
 const RSEQ_AREA: usize = 32;
@@ -106,8 +106,8 @@ impl<'a> Thread<'a> {
         let exit_word = record.field(self.join_state().unwrap_or(self.tid_offset()));
         // SAFETY: both addresses stay valid for as long as the thread runs.
         let tid = unsafe {
-            arch::set_robust_list(record.field(self.robust_head()), 24);
-            arch::set_tid_address(exit_word)
+            registration::set_robust_list(record.field(self.robust_head()), 24);
+            registration::set_tid_address(exit_word)
         };
         record.set(self.tid_offset(), tid);
         // SAFETY: the same holds for the rseq area.
@@ -183,7 +183,7 @@ impl<'a> Thread<'a> {
         self.set_rseq_cpu(offset, RSEQ_UNINITIALISED);
         let area = self.pointer.wrapping_offset(offset);
         // SAFETY: the caller keeps the area alive.
-        if facts.use_rseq && unsafe { arch::register_rseq(area, features.max(RSEQ_AREA)) } {
+        if facts.use_rseq && unsafe { registration::register_rseq(area, features.max(RSEQ_AREA)) } {
             return Rseq {
                 offset,
                 size: features as u32,

@@ -33,6 +33,21 @@ pub fn parse_decimal(digits: &[u8]) -> Option<usize> {
     core::str::from_utf8(digits).ok()?.parse().ok()
 }
 
+/// A size as people write it: `65536`, `512k`, `64 MiB`.
+pub fn parse_size(text: &[u8]) -> Option<usize> {
+    let text = text.trim_ascii();
+    let (digits, unit) =
+        text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let shift = match &*unit.trim_ascii().to_ascii_lowercase() {
+        b"" | b"b" => 0,
+        [prefix] | [prefix, b'b'] | [prefix, b'i'] | [prefix, b'i', b'b'] => {
+            10 * (1 + b"kmg".iter().position(|known| known == prefix)?)
+        }
+        _ => return None,
+    };
+    parse_decimal(digits)?.checked_mul(1 << shift)
+}
+
 /// A number in hexadecimal, padded with zeroes to the given width.
 pub struct Hex(pub usize, pub usize);
 

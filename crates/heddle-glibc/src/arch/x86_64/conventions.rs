@@ -1,0 +1,34 @@
+//! The names, sizes and calling conventions of glibc on this machine.
+
+use core::ffi::CStr;
+
+/// The loader's soname, and the path that programs name as their interpreter.
+pub const LOADER_NAMES: [&CStr; 2] = [c"ld-linux-x86-64.so.2", c"/lib64/ld-linux-x86-64.so.2"];
+
+/// In the order of [`crate::globals::Vdso`]'s fields.
+pub(crate) const VDSO_NAMES: [&str; 6] = [
+    "__vdso_clock_gettime",
+    "__vdso_gettimeofday",
+    "__vdso_time",
+    "__vdso_getcpu",
+    "__vdso_clock_getres",
+    "__vdso_getrandom",
+];
+
+/// The word that precedes every abort handler in code built for glibc.
+pub(crate) const RSEQ_SIGNATURE: usize = 0x5305_3053;
+
+pub(crate) const PTHREAD_STACK_MIN: usize = 16384;
+pub(crate) const ATTRIBUTES_SIZE: usize = 56;
+
+/// How much of what libc counts as static TLS lies on the other side of the thread pointer.
+pub(crate) fn bytes_beyond_thread_pointer(descriptor_size: usize) -> usize {
+    descriptor_size
+}
+
+/// # Safety
+/// `resolver` must be an IFUNC resolver in a relocated object.
+pub(crate) unsafe fn call_resolver(resolver: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { core::mem::transmute::<usize, unsafe extern "C" fn() -> usize>(resolver)() }
+}

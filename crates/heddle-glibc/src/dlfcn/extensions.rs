@@ -1,0 +1,70 @@
+//! The functions of `heddle.h` that report through `dlerror`.
+
+use alloc::vec::Vec;
+use core::ffi::c_int;
+
+use heddle_link::{Compartment, Destination, Error, Namespace, Ref, Source};
+use heddle_sys::initial_stack::strings;
+
+use super::errors::reported;
+use super::{Opened, Text, bytes, open, source};
+
+pub extern "C" fn fdlopen(descriptor: c_int, flags: c_int, caller: usize) -> Opened {
+    let source = if descriptor == -1 {
+        Source::Program
+    } else {
+        Source::Descriptor(descriptor)
+    };
+    open(source, Destination::Caller, flags, caller)
+}
+
+/// # Safety
+/// As `heddle.h` says of `heddle_compartment_create`.
+pub unsafe fn create_compartment(
+    name: Text,
+    search_path: Text,
+    shared: *const Text,
+) -> Option<Ref<Namespace>> {
+    // SAFETY: the caller's promise.
+    let (name, search_path, shared) = unsafe {
+        let [name, search_path] =
+            [name, search_path].map(|text| (!text.is_null()).then(|| bytes(text)));
+        let shared: Vec<_> = (!shared.is_null())
+            .then(|| strings(shared))
+            .into_iter()
+            .flatten()
+            .map(|name| name.to_bytes())
+            .collect();
+        (name, search_path, shared)
+    };
+    let name = name.ok_or_else(|| Error::new("", "a compartment needs a name"));
+    reported(name.and_then(|name| {
+        heddle_link::create_compartment(&Compartment {
+            name,
+            search_path,
+            shared: &shared,
+        })
+    }))
+}
+
+/// # Safety
+/// As `heddle.h` says of `heddle_compartment_open`.
+pub unsafe fn open_in_compartment(
+    compartment: Option<Ref<Namespace>>,
+    file: Text,
+    flags: c_int,
+) -> Opened {
+    let compartment =
+        reported(compartment.ok_or_else(|| Error::new("", "no compartment was given")))?;
+    // SAFETY: the caller's promise.
+    open(
+        unsafe { source(file) },
+        Destination::Compartment(compartment),
+        flags,
+        0,
+    )
+}
+
+pub fn release_compartment(compartment: Ref<Namespace>) {
+    reported(heddle_link::release_compartment(compartment));
+}

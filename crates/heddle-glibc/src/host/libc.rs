@@ -1,0 +1,123 @@
+//! Starting each copy of libc, and calling into the primary one.
+//!
+//! The primary copy is the program's; before that has started, the first auditor's. It creates
+//! every thread.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use heddle_elf::symbols::Wanted;
+use heddle_link::query::{self, Handle};
+use heddle_link::{Object, Ref, fork};
+use heddle_sys::Errno;
+
+use super::{CONTRACT, PROCESS};
+use crate::stand_ins;
+
+static PRIMARY: AtomicPtr<Object> = AtomicPtr::new(core::ptr::null_mut());
+
+/// The program's `environ`, wherever a copy relocation has put it.
+static ENVIRONMENT: AtomicPtr<*const *const c_char> = AtomicPtr::new(core::ptr::null_mut());
+
+pub(crate) fn primary() -> Option<Ref<Object>> {
+    // SAFETY: a primary libc is never unloaded.
+    unsafe { Ref::from_ptr(PRIMARY.load(Acquire)) }
+}
+
+/// # Safety
+/// `F` must be the function's pointer type, and the function no IFUNC.
+pub(crate) unsafe fn function_in<F: Copy>(libc: &Object, name: &str) -> F {
+    let address = libc
+        .symbol_address(name.as_bytes())
+        .expect("every supported libc has it");
+    // SAFETY: the caller's promise.
+    unsafe { core::mem::transmute_copy(&address) }
+}
+
+/// The primary libc's own definition of a function, with the given type, found on first use.
+macro_rules! libc_function {
+    ($name:ident: fn($($argument:ty),*) $(-> $result:ty)?) => {{
+        static FOUND: $crate::host::libc::Found = $crate::host::libc::Found::new();
+        core::mem::transmute::<usize, unsafe extern "C" fn($($argument),*) $(-> $result)?>(FOUND.address(stringify!($name)))
+    }};
+}
+pub(crate) use libc_function;
+
+pub(crate) struct Found(core::sync::atomic::AtomicUsize);
+
+impl Found {
+    pub const fn new() -> Self {
+        Self(core::sync::atomic::AtomicUsize::new(0))
+    }
+
+    pub fn address(&self, name: &str) -> usize {
+        let mut address = self.0.load(Relaxed);
+        if address == 0 {
+            let libc = primary().expect("a libc has started");
+            // SAFETY: only an address is asked for.
+            address = unsafe { function_in(&libc, name) };
+            // An auditor's copy is only primary for a while.
+            if libc.is_start_up {
+                self.0.store(address, Relaxed);
+            }
+        }
+        address
+    }
+}
+
+pub(crate) fn set_errno(errno: Errno) {
+    // SAFETY: the function's type; it returns this thread's variable.
+    unsafe { *libc_function!(__errno_location: fn() -> *mut c_int)() = errno.raw_os_error() };
+}
+
+pub(super) fn start(libc: Ref<Object>) {
+    type Handler = extern "C" fn();
+    let is_first = primary().is_none();
+    if is_first || libc.is_start_up {
+        libc.make_permanent();
+        PRIMARY.store(libc.as_ptr(), Release);
+    }
+    // SAFETY: the types are those of the functions, and libc is relocated but has not run.
+    unsafe {
+        let early_init: unsafe extern "C" fn(bool) = function_in(&libc, "__libc_early_init");
+        match is_first {
+            true => CONTRACT
+                .tunables
+                .during_early_init(|| early_init(libc.is_start_up)),
+            false => early_init(libc.is_start_up),
+        }
+        // Registered first, so the loader's locks are taken after every other handler has run.
+        let register: unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int =
+            function_in(&libc, "__register_atfork");
+        register(
+            fork::prepare,
+            fork::resume_parent,
+            fork::resume_child,
+            core::ptr::null_mut(),
+        );
+        stand_ins::enlarge_default_stack(&libc);
+        if !libc.is_start_up {
+            // Threads that another copy starts never run this one's set-up, so they inherit the
+            // ctype tables from here, and its streams must lock from the first.
+            function_in::<unsafe extern "C" fn()>(&libc, "_IO_enable_locks")();
+            libc.keep_tls_values();
+        }
+    }
+}
+
+/// What a constructor gets as its third argument.
+pub(super) fn environment() -> *const *const c_char {
+    let is_running = |libc: &Ref<Object>| libc.is_start_up && libc.is_initialised();
+    if ENVIRONMENT.load(Relaxed).is_null()
+        && let (Some(_), Some(program)) = (
+            primary().filter(is_running),
+            query::program().filter(|program| program.is_initialised()),
+        )
+    {
+        let address = query::symbol(Handle::Object(program), b"__environ", Wanted::Default, 0);
+        ENVIRONMENT.store(address.unwrap_or(0) as *mut _, Relaxed);
+    }
+    // SAFETY: null, or libc's variable.
+    unsafe { ENVIRONMENT.load(Relaxed).as_ref().copied() }.unwrap_or(PROCESS.stack.envp())
+}

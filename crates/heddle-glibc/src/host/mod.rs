@@ -1,0 +1,268 @@
+//! The linker's [`Host`] for glibc.
+
+mod callbacks;
+mod debugger;
+mod image;
+pub(crate) mod libc;
+mod stacks;
+pub(crate) mod static_tls;
+pub mod tcbs;
+pub(crate) mod thread_state;
+pub mod threadless;
+mod vdso;
+
+use alloc::string::ToString;
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicUsize};
+
+use heddle_elf::symbols::Query;
+use heddle_link::{Error, Host, Object, Ref, Result, Role};
+use heddle_sys::initial_stack::{InitialStack, tags};
+use heddle_sys::once::Once;
+use heddle_sys::process::{self, STDERR};
+use heddle_tls::arch::TLS;
+
+pub use self::callbacks::unexpected_call;
+pub use self::stacks::make_new_stack_executable;
+use crate::globals::{Globals, ProcessFacts, RtldGlobal, RtldGlobalRo};
+use crate::link_map::{LinkMap, MapFacts, MapKind, RECORD_SIZE};
+use crate::{Cpu, Layout, Tunables, arch, stand_ins};
+
+const _: () = assert!(RECORD_SIZE == heddle_link::HOST_RECORD_SIZE);
+
+const LIBC_SONAME: &[u8] = b"libc.so.6";
+
+/// The variables that the loader binary exports under glibc's names.
+pub struct Exports {
+    pub global: &'static RtldGlobal,
+    pub global_ro: &'static RtldGlobalRo,
+    pub rseq_offset: &'static AtomicIsize,
+    pub rseq_size: &'static AtomicU32,
+    pub memset_threshold: &'static AtomicUsize,
+    pub report_events: &'static AtomicBool,
+}
+
+/// What the host has to know of the process.
+pub struct Process {
+    pub stack: InitialStack,
+    pub secure: bool,
+    pub cpu: Cpu,
+    pub exports: Exports,
+    /// `HEDDLE_STATIC_TLS`.
+    pub reserve: Option<usize>,
+    /// The rseq area and its size, if another loader has registered one for this thread.
+    pub foreign_rseq: Option<(usize, usize)>,
+}
+
+// SAFETY: the stack's lists are only read from now on.
+unsafe impl Send for Process {}
+// SAFETY: as above.
+unsafe impl Sync for Process {}
+
+/// What the first libc turned out to need. All later ones must agree.
+pub(crate) struct Contract {
+    pub layout: Layout,
+    pub tunables: Tunables,
+}
+
+pub(crate) static PROCESS: Once<Process> = Once::new();
+pub(crate) static CONTRACT: Once<Contract> = Once::new();
+
+pub struct Glibc;
+
+impl Glibc {
+    /// Call it once the initial stack has its final form, and before any libc is mapped.
+    pub fn set_process(process: Process) {
+        PROCESS.set(process);
+    }
+
+    /// `None` until a libc has been mapped.
+    pub fn tunables() -> Option<&'static Tunables> {
+        CONTRACT.get().map(|contract| &contract.tunables)
+    }
+
+    /// The text of `--list-tunables`, once a libc has been mapped.
+    pub fn list_tunables() -> Option<alloc::vec::Vec<u8>> {
+        CONTRACT
+            .get()
+            .map(|contract| contract.tunables.listing(&contract.layout, &PROCESS.cpu))
+    }
+
+    /// For `_dl_x86_get_cpu_features`.
+    pub fn cpu_features() -> *const u8 {
+        globals().map_or(core::ptr::null(), |globals| globals.cpu_features())
+    }
+
+    /// For `_dl_get_tls_static_info`: the size, TCB included, and the alignment.
+    pub fn static_tls() -> (usize, usize) {
+        (static_tls::SHAPE.size, static_tls::SHAPE.alignment)
+    }
+}
+
+pub(crate) fn globals() -> Option<Globals<'static>> {
+    let layout = &CONTRACT.get()?.layout;
+    Some(Globals::new(
+        layout,
+        PROCESS.exports.global,
+        PROCESS.exports.global_ro,
+    ))
+}
+
+fn link_map(object: &Object) -> Option<LinkMap> {
+    // SAFETY: every object begins with a record of that size.
+    CONTRACT
+        .get()
+        .map(|contract| unsafe { LinkMap::at(&contract.layout, object.host_record()) })
+}
+
+fn adopt_contract(layout: Layout) {
+    let Process {
+        stack,
+        secure,
+        cpu,
+        exports,
+        ..
+    } = &*PROCESS;
+    // SAFETY: the initial environment, which nothing has changed since libc has not run.
+    let mut tunables = unsafe { Tunables::from_environment(stack.envp(), *secure) };
+    let warnings = tunables.bind(&layout);
+    process::print(STDERR, &warnings);
+    CONTRACT.set(Contract { layout, tunables });
+    let value = |tag| stack.auxiliary(tag).unwrap_or(0);
+    let facts = ProcessFacts {
+        page_size: heddle_sys::memory::page_size(),
+        auxv: stack.auxv() as usize,
+        clock_ticks: value(tags::AT_CLKTCK),
+        min_signal_stack: value(tags::AT_MINSIGSTKSZ),
+        hwcap: value(tags::AT_HWCAP),
+        hwcap2: value(tags::AT_HWCAP2),
+        platform: stack.auxiliary_string(tags::AT_PLATFORM),
+        vdso: vdso::entry_points(),
+    };
+    let globals = globals().expect("just set");
+    // SAFETY: this is the first libc, and it has not been relocated.
+    exports.memset_threshold.store(
+        unsafe { globals.fill(&facts, &callbacks::table(), cpu, &CONTRACT.tunables) },
+        Relaxed,
+    );
+    debugger::publish();
+}
+
+impl Host for Glibc {
+    fn loader_names(&self) -> &'static [&'static CStr] {
+        &arch::LOADER_NAMES
+    }
+
+    fn admit(&self, object: &Object) -> Result<bool> {
+        if object.dynamic.soname != Some(LIBC_SONAME) {
+            return Ok(false);
+        }
+        let refuse = |reason: &str| Error::unsupported_libc(object, reason);
+        // SAFETY: it has just been mapped, and the thread pointer is a real or a scratch one.
+        let layout = unsafe { Layout::measure(&image::Mapped(object)) }
+            .map_err(|reason| refuse(&reason.to_string()))?;
+        match CONTRACT.get() {
+            None => adopt_contract(layout),
+            Some(contract) if contract.layout != layout => {
+                return Err(refuse(
+                    "it is not the same build of glibc as the one in use",
+                ));
+            }
+            Some(_) => {}
+        }
+        Ok(true)
+    }
+
+    fn prepare_threads(&self, locks_memory: bool) -> Result<()> {
+        static_tls::prepare(locks_memory)?;
+        match Glibc::tunables().map(Tunables::execstack) {
+            Some(stacks::ALWAYS) => stacks::make_all_executable()
+                .map_err(|errno| Error::system("", stacks::REFUSAL, errno)),
+            _ => Ok(()),
+        }
+    }
+
+    fn describe(&self, object: &Object) {
+        let Some(map) = link_map(object) else { return };
+        let (image, module) = (&object.image, object.tls_module());
+        let offset = module.and_then(|module| TLS.offset(module));
+        let (entries, headers) = (object.dynamic.entries, image.program_headers());
+        let facts = MapFacts {
+            kind: match object.role {
+                Role::Program => MapKind::Program,
+                _ if object.is_start_up => MapKind::StartUpLibrary,
+                _ => MapKind::Opened,
+            },
+            namespace: object.namespace.id,
+            name: object.path.as_ptr(),
+            // SAFETY: an entry is two words, and the linker has checked the alignment.
+            dynamic: unsafe { core::slice::from_raw_parts(entries.as_ptr().cast(), entries.len()) },
+            dynamic_is_relocated: object.dynamic_is_rebased(),
+            gnu_hash: if object.dynamic.gnu_hash == 0 {
+                0
+            } else {
+                image.at(object.dynamic.gnu_hash)
+            },
+            phdr: headers.as_ptr() as usize,
+            phnum: headers.len() as u16,
+            entry: image.at(image.entry),
+            map_start: image.extent().start,
+            map_end: image.extent().end,
+            tls_modid: module.map_or(0, |module| module.get()),
+            tls_offset: offset.map_or(0, isize::unsigned_abs),
+        };
+        // SAFETY: libc cannot find the object by address yet, and the linker has checked its tables.
+        unsafe { map.fill(&facts) };
+        if let Some(module) = module {
+            debugger::set_module(module, Some((object, offset.is_some())));
+        }
+    }
+
+    fn forget(&self, object: &Object) {
+        if let Some(module) = object.tls_module() {
+            debugger::set_module(module, None);
+        }
+    }
+
+    fn chain_changed(&self, first: &Object, length: usize, adds: usize) {
+        if let Some(globals) = globals() {
+            globals.set_base_namespace(first.host_record() as usize, length as u32);
+            globals.set_load_adds(adds);
+        }
+    }
+
+    fn stand_in(&self, libc: &Object, query: &Query) -> Option<usize> {
+        stand_ins::find(libc, query)
+    }
+
+    fn make_stacks_executable(&self, for_object: &Object) -> Result<()> {
+        stacks::make_executable_for(for_object)
+            .map_err(|errno| Error::system(for_object.name(), stacks::REFUSAL, errno))
+    }
+
+    fn start_libc(&self, libc: Ref<Object>) {
+        libc::start(libc);
+    }
+
+    unsafe fn resolve_indirect(&self, resolver: usize) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { arch::call_resolver(resolver) }
+    }
+
+    fn constructor_arguments(&self) -> (usize, *const *const c_char, *const *const c_char) {
+        (
+            PROCESS.stack.argc(),
+            PROCESS.stack.argv(),
+            libc::environment(),
+        )
+    }
+
+    fn is_in_use(&self, object: &Object) -> bool {
+        link_map(object).is_some_and(|map| map.tls_destructor_count() > 0)
+    }
+
+    fn is_reading_objects(&self) -> bool {
+        globals().is_some_and(|globals| globals.load_lock_is_held())
+    }
+}

@@ -1,0 +1,83 @@
+//! Executable stacks, for the objects that ask for them.
+
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use heddle_link::Object;
+use heddle_sys::Errno;
+use heddle_sys::memory::{make_stack_executable, page_floor, page_size};
+use heddle_tls::Tcb;
+use heddle_tls::arch::TLS;
+
+use super::thread_state::ThreadState;
+use super::{CONTRACT, PROCESS, globals, tcbs};
+use crate::thread::Thread;
+
+pub(super) const REFUSAL: &str = "cannot enable executable stack as shared object requires";
+
+/// Values of `glibc.rtld.execstack`.
+const NEVER: u8 = 0;
+pub(super) const ALWAYS: u8 = 2;
+
+/// From this release on, `dlopen` does not change the stacks.
+const FIRST_TO_REFUSE_LATE: u8 = 41;
+
+static ARE_EXECUTABLE: AtomicBool = AtomicBool::new(false);
+
+/// # Safety
+/// `tcb` must be one of libc's.
+unsafe fn change(tcb: Tcb) -> Result<(), Errno> {
+    // SAFETY: the caller's promise.
+    let stack = unsafe { Thread::at(&CONTRACT.layout, tcb.at(0)) }.stack();
+    make_stack_executable(
+        stack.start + stack.guard_size..stack.start + stack.size,
+        false,
+    )
+}
+
+pub(super) fn make_all_executable() -> Result<(), Errno> {
+    if ARE_EXECUTABLE.load(SeqCst) {
+        return Ok(());
+    }
+    let top = page_floor(PROCESS.stack.start() as usize);
+    make_stack_executable(top..top + page_size(), true)?;
+    // A thread created meanwhile is either on the list already or sees the flag.
+    globals().inspect(|globals| globals.set_executable_stack(true));
+    // SAFETY: listed TCBs are valid, and those that the loader did not map are libc's.
+    TLS.try_for_each_tcb(|tcb| unsafe {
+        if ThreadState::of(tcb).own_mapping.get() == [0; 2] {
+            change(tcb)
+        } else {
+            Ok(())
+        }
+    })?;
+    ARE_EXECUTABLE.store(true, SeqCst);
+    Ok(())
+}
+
+pub(super) fn make_executable_for(object: &Object) -> Result<(), Errno> {
+    let is_refused = CONTRACT.get().is_some_and(|contract| {
+        contract.tunables.execstack() == NEVER
+            || contract.layout.release() >= FIRST_TO_REFUSE_LATE && !object.is_start_up
+    });
+    if is_refused && !ARE_EXECUTABLE.load(SeqCst) {
+        Err(Errno::INVAL)
+    } else {
+        make_all_executable()
+    }
+}
+
+/// `__nptl_change_stack_perm`.
+///
+/// # Safety
+/// `descriptor` must be that of a thread that libc is creating.
+pub unsafe fn make_new_stack_executable(descriptor: Tcb) -> i32 {
+    let offset = crate::arch::descriptor_offset(CONTRACT.layout.thread_size());
+    // SAFETY: the caller's promise. After a failure libc unmaps the stack without a word.
+    unsafe {
+        let tcb = Tcb(descriptor.0.offset(-offset));
+        change(tcb)
+            .inspect_err(|_| tcbs::release(tcb))
+            .err()
+            .map_or(0, Errno::raw_os_error)
+    }
+}

@@ -1,0 +1,89 @@
+//! The libc functions that the loader stands in for.
+//!
+//! A lookup that arrives at libc's definition gets the stand-in instead, so interposers and
+//! `RTLD_NEXT` work as ever, and libc's code is never patched.
+
+mod attributes;
+mod locked_memory;
+mod threads;
+
+use core::ffi::c_void;
+
+use heddle_elf::hash::gnu_hash;
+use heddle_elf::symbols::Query;
+use heddle_link::{Object, PhdrCallback};
+
+pub(crate) use self::attributes::enlarge_default_stack;
+pub(crate) use self::locked_memory::future_memory_is_locked;
+use crate::host::libc;
+
+enum Use {
+    Own(*const ()),
+    /// The same, except in an auditor's libc.
+    OwnUnlessAuditor(*const ()),
+    /// In a compartment's libc: the program's libc's function of the same name.
+    Primary,
+}
+
+/// Defines `use_of`, which finds an entry by a switch on the name's hash.
+macro_rules! table {
+    ($($name:literal => $use:expr,)*) => {
+        fn use_of(query: &Query) -> Option<Use> {
+            match query.hash {
+                $(hash if hash == const { gnu_hash($name.as_bytes()) } => (query.name == $name.as_bytes()).then_some($use),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+table! {
+    // libc takes static TLS out of a thread's stack. These add it to the size, and hide that again.
+    "pthread_attr_setstacksize" => Use::Own(attributes::set_stack_size as _),
+    "pthread_attr_getstacksize" => Use::Own(attributes::get_stack_size as _),
+    "pthread_attr_getstack" => Use::Own(attributes::get_stack as _),
+    "__pthread_get_minstack" => Use::Own(attributes::minimum_stack as _),
+    // A caller's stack has no room for the reserve, so libc must not learn of it. The thread gets
+    // a libc stack for its TCB, and moves to the caller's to run.
+    "pthread_attr_setstack" => Use::Own(attributes::set_stack as _),
+    "pthread_attr_setstackaddr" => Use::Own(attributes::set_stack_top as _),
+    "pthread_setattr_default_np" => Use::OwnUnlessAuditor(attributes::set_default as _),
+    "pthread_create" => Use::Own(threads::create as _),
+    "pthread_getattr_np" => Use::OwnUnlessAuditor(threads::get_attributes as _),
+    // Locking would make every thread's reserve resident.
+    "mlockall" => Use::Own(locked_memory::lock_all as _),
+    // libc's walk holds a lock that `fork` does not reset, and knows of 16 namespaces at most.
+    "dl_iterate_phdr" => Use::Own(iterate_program_headers as _),
+    // Only the libc that starts a thread runs its destructors, and all share one array of keys.
+    "thrd_create" => Use::Primary,
+    "__cxa_thread_atexit_impl" => Use::Primary,
+    "pthread_key_create" => Use::Primary,
+    "__pthread_key_create" => Use::Primary,
+    "pthread_key_delete" => Use::Primary,
+    "pthread_getspecific" => Use::Primary,
+    "pthread_setspecific" => Use::Primary,
+    "tss_create" => Use::Primary,
+    "tss_delete" => Use::Primary,
+    "tss_get" => Use::Primary,
+    "tss_set" => Use::Primary,
+    // An attribute's allocated parts must be freed by the libc that made them.
+    "pthread_attr_destroy" => Use::Primary,
+    "pthread_attr_setaffinity_np" => Use::Primary,
+    "pthread_attr_setsigmask_np" => Use::Primary,
+    "pthread_getattr_default_np" => Use::Primary,
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn iterate_program_headers(callback: PhdrCallback, data: *mut c_void) -> i32 {
+    heddle_sys::pass_caller_as_third!(heddle_link::walk_program_headers)
+}
+
+pub(crate) fn find(libc: &Object, query: &Query) -> Option<usize> {
+    match use_of(query)? {
+        Use::Own(function) => Some(function as usize),
+        _ if libc.namespace.holds_auditor => None,
+        Use::OwnUnlessAuditor(function) => Some(function as usize),
+        Use::Primary if libc.namespace.is_base() => None,
+        Use::Primary => libc::primary()?.symbol_address(query.name),
+    }
+}

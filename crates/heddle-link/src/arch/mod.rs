@@ -1,0 +1,6 @@
+//! What differs between machines: the PLT's stubs, and the system's folders.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;

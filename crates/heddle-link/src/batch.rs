@@ -1,0 +1,463 @@
+//! The objects that one call maps. Until `link` commits the batch, all of it can be undone.
+
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::SeqCst;
+
+use heddle_elf::dynamic::Relation;
+use heddle_elf::format::{DF_1_NOOPEN, DF_1_PIE};
+use heddle_elf::records;
+use heddle_elf::segments::Segments;
+use heddle_sys::memory::page_size;
+use heddle_sys::text;
+use heddle_sys::text::{Hex, c_string};
+use heddle_sys::thread::ThreadId;
+
+use crate::debugger::Activity;
+use crate::error::Kind;
+use crate::launch_plan::Fingerprint;
+use crate::lookup::Definition;
+use crate::object::{Dependency, Identity, Phase};
+use crate::search::{CacheFile, Candidate, Failure, Reason, Search, expand};
+use crate::settings::host;
+use crate::start::Resident;
+use crate::state::{Guard, hash_of_handle};
+use crate::trace::{self, Named, Topic};
+use crate::{
+    Error, Image, Namespace, Object, Ref, Result, Role, arch, audit, close, collect, settings,
+};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub is_start_up: bool,
+    pub is_lazy: bool,
+    pub prefers_local: bool,
+    /// Nothing will run, so missing libraries are noted and passed over.
+    pub is_inspection: bool,
+}
+
+/// Who asks for a library, and how.
+#[derive(Clone, Copy)]
+pub(crate) enum Request {
+    Dependency(Ref<Object>),
+    Preload(Ref<Object>),
+    /// `dlopen` uses its caller's search paths, but does not pass them on.
+    Open {
+        caller: Option<Ref<Object>>,
+        loads: bool,
+        needs_set_user_id: bool,
+    },
+}
+
+/// A dependency that inspection did not find.
+pub struct Missing {
+    pub name: Vec<u8>,
+    pub requester: Ref<Object>,
+    /// The last object that was loaded before it was asked for.
+    pub after: Ref<Object>,
+    pub tried: Vec<(Reason, CString)>,
+}
+
+pub(crate) struct Batch {
+    pub state: Guard,
+    pub namespace: Ref<Namespace>,
+    pub options: Options,
+    /// In the order of loading.
+    pub new: Vec<Ref<Object>>,
+    pub missing: Vec<Missing>,
+    /// The unique symbols that this batch was the first to bind.
+    pub unique: Vec<(u32, Definition)>,
+    pub fingerprint: Fingerprint,
+    cache: CacheFile,
+    tried: Vec<(Reason, CString)>,
+    is_announced: bool,
+}
+
+impl Batch {
+    pub fn new(state: Guard, namespace: Ref<Namespace>, options: Options) -> Self {
+        let (new, missing, unique, tried) = Default::default();
+        Self {
+            state,
+            namespace,
+            options,
+            new,
+            missing,
+            unique,
+            fingerprint: Fingerprint::default(),
+            cache: CacheFile::default(),
+            tried,
+            is_announced: false,
+        }
+    }
+
+    /// An object that is there already. Another thread's is of no use until its batch commits.
+    fn reuse(&self, object: Ref<Object>) -> Result<Option<Ref<Object>>> {
+        let is_ours = || {
+            self.new
+                .binary_search_by_key(&object.serial, |new| new.serial)
+                .is_ok()
+        };
+        match object.books(&self.state).worker {
+            Some(worker) if object.phase() == Phase::Mapped && !is_ours() => Err(Error::new(
+                object.name(),
+                "still being loaded by the call that ran this audit hook",
+            )
+            .of_kind(Kind::Busy(worker))),
+            _ => Ok(Some(object)),
+        }
+    }
+
+    pub fn search(
+        &mut self,
+        name: &[u8],
+        requester: Option<Ref<Object>>,
+        needs_set_user_id: bool,
+    ) -> Result<Candidate> {
+        self.tried.clear();
+        let log = self.options.is_inspection.then_some(&mut self.tried);
+        let (state, cache, namespace) = (&mut self.state, &mut self.cache, self.namespace);
+        Search {
+            state,
+            cache,
+            namespace,
+            requester,
+            needs_set_user_id,
+            log,
+            failure: Failure::default(),
+        }
+        .find(name)
+    }
+
+    /// The object called `name`, mapped now if need be. `None` only if the request loads nothing.
+    pub fn load(&mut self, name: &[u8], request: Request) -> Result<Option<Ref<Object>>> {
+        let listed = self.namespace.members(&self.state).by_name(name);
+        if let Some(object) = listed {
+            return self.reuse(object);
+        }
+        let (requester, verb, needs_set_user_id) = match request {
+            Request::Dependency(requester) => (Some(requester), "needed", false),
+            Request::Preload(program) => (Some(program), "needed", true),
+            Request::Open {
+                caller,
+                needs_set_user_id,
+                ..
+            } => (caller, "dynamically loaded", needs_set_user_id),
+        };
+        let loader_path = self.state.loader.as_ref().map(|loader| &*loader.path);
+        if host()
+            .loader_names()
+            .iter()
+            .copied()
+            .chain(loader_path)
+            .any(|known| known.to_bytes() == name)
+        {
+            return self.add_loader().map(Some);
+        }
+        if let Some(requester) = requester {
+            trace::say(Topic::Files, || {
+                text![
+                    "\nfile=",
+                    name,
+                    " [",
+                    self.namespace.id,
+                    "];  ",
+                    verb,
+                    " by ",
+                    Named(&requester)
+                ]
+            });
+        }
+        let renamed = match audit::is_active() {
+            true => Some(
+                audit::searching(&mut self.state, requester, c_string(name), None)
+                    .unwrap_or_default(),
+            ),
+            false => None,
+        };
+        if renamed.as_ref().is_some_and(|name| name.is_empty()) {
+            return Err(Error::system(
+                name,
+                "cannot open shared object file",
+                heddle_sys::Errno::NOENT,
+            )
+            .of_kind(Kind::NotFound));
+        }
+        let candidate = self.search(
+            renamed.as_ref().map_or(name, |name| name.to_bytes()),
+            requester,
+            needs_set_user_id,
+        )?;
+        self.load_file(&candidate, name, request)
+    }
+
+    pub fn load_file(
+        &mut self,
+        candidate: &Candidate,
+        name: &[u8],
+        request: Request,
+    ) -> Result<Option<Ref<Object>>> {
+        let listed = self
+            .namespace
+            .members(&self.state)
+            .by_file(candidate.status.id);
+        if let Some(object) = listed {
+            self.namespace.add_name(&self.state, object, name);
+            return self.reuse(object);
+        }
+        let parent = match request {
+            Request::Open { loads: false, .. } => return Ok(None),
+            Request::Open { .. } => None,
+            Request::Dependency(parent) | Request::Preload(parent) => Some(parent),
+        };
+        let object = self.map(candidate, Role::Library)?;
+        self.register(object, name, parent).map(Some)
+    }
+
+    pub fn map(&mut self, candidate: &Candidate, role: Role) -> Result<Box<Object>> {
+        let refuse = |reason| Error::new(&*candidate.path, reason);
+        let header_bytes = candidate.program_header_bytes()?;
+        let headers = records(&header_bytes);
+        let segments = Segments::parse(headers, Some(candidate.status.size as usize), page_size())
+            .map_err(refuse)?;
+        if role == Role::Library && candidate.header.is_fixed {
+            return Err(refuse("cannot dynamically load executable"));
+        }
+        if segments.dynamic.is_none() {
+            return Err(refuse("object file has no dynamic section").of_kind(Kind::NotDynamic));
+        }
+        let (path, reason, file) = (
+            candidate.path.clone(),
+            candidate.reason,
+            Some(candidate.status.id),
+        );
+        let identity = Identity {
+            path,
+            reason,
+            role,
+            namespace: self.namespace,
+            serial: self.state.next_number(),
+            file,
+            is_rebased: false,
+        };
+        let object = Object::new(Image::map(candidate, headers, segments)?, identity)?;
+        if role == Role::Library && object.dynamic.has_flag_1(DF_1_PIE) {
+            return Err(refuse(
+                "cannot dynamically load position-independent executable",
+            ));
+        }
+        if !self.options.is_start_up && object.dynamic.has_flag_1(DF_1_NOOPEN) {
+            return Err(refuse("shared object cannot be dlopen()ed"));
+        }
+        self.fingerprint
+            .add_file(&candidate.status, &candidate.head);
+        Ok(object)
+    }
+
+    pub fn adopt(&mut self, resident: &Resident, role: Role) -> Result<Box<Object>> {
+        let image = resident
+            .image()
+            .map_err(|damage| Error::new(&*resident.path, damage))?;
+        let (path, serial) = (resident.path.clone(), self.state.next_number());
+        Object::new(
+            image,
+            Identity {
+                path,
+                reason: Reason::Given,
+                role,
+                namespace: self.namespace,
+                serial,
+                file: None,
+                is_rebased: resident.is_rebased,
+            },
+        )
+    }
+
+    /// This namespace's object for the loader itself.
+    pub fn add_loader(&mut self) -> Result<Ref<Object>> {
+        let loader = self.state.loader.clone().expect("set at start-up");
+        let object = self.adopt(&loader, Role::Loader)?;
+        let object = self.register(object, b"", None)?;
+        host().loader_names().iter().for_each(|name| {
+            self.namespace
+                .add_name(&self.state, object, name.to_bytes())
+        });
+        Ok(object)
+    }
+
+    /// Makes a mapped object part of the namespace.
+    pub fn register(
+        &mut self,
+        mut object: Box<Object>,
+        name: &[u8],
+        parent: Option<Ref<Object>>,
+    ) -> Result<Ref<Object>> {
+        (object.is_start_up, object.prefers_local) =
+            (self.options.is_start_up, self.options.prefers_local);
+        if !self.options.is_inspection {
+            arch::check_processor(&object)?;
+            object.is_libc = host().admit(&object)?;
+        }
+        let (object, namespace, state) = (Ref::leak(object), self.namespace, &mut self.state);
+        object.books(state).worker = Some(ThreadId::current());
+        namespace.add_name(state, object, name);
+        namespace.add_name(state, object, object.dynamic.soname.unwrap_or_default());
+        // Opening the program's file is an error, not a way to its handle.
+        if object.role != Role::Program {
+            namespace.add_name(state, object, object.path.to_bytes());
+            namespace.members(state).list_file(object);
+        }
+        state
+            .handles
+            .insert_unique(hash_of_handle(object.as_ptr()), object, |other| {
+                hash_of_handle(other.as_ptr())
+            });
+        let is_first =
+            !self.options.is_start_up && !core::mem::replace(&mut self.is_announced, true);
+        if is_first {
+            namespace.rendezvous.announce(Activity::Adding);
+        }
+        namespace.chain(state, object, None);
+        state.read_paths(object, parent);
+        self.new.push(object);
+        trace_mapping(&object, name);
+        audit::prepare(object);
+        if is_first {
+            audit::activity(state, namespace.rendezvous.first(), Activity::Adding);
+        }
+        audit::opened(state, object);
+        Ok(object)
+    }
+
+    /// Loads all that the new objects need, breadth first.
+    pub fn load_dependencies(&mut self) -> Result<()> {
+        let mut next = 0;
+        while let Some(&object) = self.new.get(next) {
+            let mut list = Vec::with_capacity(object.dynamic.dependencies().count());
+            let result: Result<()> = object.dynamic.dependencies().try_for_each(|entry| {
+                let (relation, name) = entry.map_err(|damage| Error::new(object.name(), damage))?;
+                list.extend(self.load_dependency(object, relation, name)?);
+                Ok(())
+            });
+            // Even a partial list is set, so that undoing the batch releases its holds.
+            object.dependencies.set(list.into());
+            result?;
+            next += 1;
+        }
+        Ok(())
+    }
+
+    fn load_dependency(
+        &mut self,
+        object: Ref<Object>,
+        relation: Relation,
+        name: &[u8],
+    ) -> Result<Option<Dependency>> {
+        if settings().secure && name.contains(&b'$') {
+            return Err(Error::new(name, "DST not allowed in SUID/SGID programs"));
+        }
+        let known_count = self.new.len();
+        let loaded = match expand(&self.state, name, Some(object)) {
+            Some(name) => self.load(&name, Request::Dependency(object)),
+            None => Err(Error::new(name, "empty dynamic string token substitution")),
+        };
+        let dependency = match loaded {
+            Ok(dependency) => dependency.expect("dependencies are loaded"),
+            Err(error)
+                if relation == Relation::Auxiliary && !matches!(error.kind, Kind::Busy(_)) =>
+            {
+                return Ok(None);
+            }
+            Err(error) if error.kind == Kind::NotFound && self.options.is_inspection => {
+                let (after, tried) = (self.new[known_count - 1], core::mem::take(&mut self.tried));
+                self.missing.push(Missing {
+                    name: name.into(),
+                    requester: object,
+                    after,
+                    tried,
+                });
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        dependency.holders.fetch_add(1, SeqCst);
+        if relation != Relation::Needed
+            && self.new.len() > known_count
+            && object.map.previous.get().is_some()
+        {
+            // The chain shows a filtee where lookups meet it: before its filter.
+            self.namespace.unchain(&self.state, dependency);
+            self.namespace.chain(&self.state, dependency, Some(object));
+        }
+        Ok(Some(Dependency {
+            object: dependency,
+            relation,
+        }))
+    }
+
+    /// Tells debuggers and auditors that the chain is whole again.
+    pub fn announce_consistency(&mut self) {
+        if !self.new.is_empty() {
+            self.namespace.rendezvous.announce(Activity::Consistent);
+            audit::activity(
+                &mut self.state,
+                self.namespace.rendezvous.first(),
+                Activity::Consistent,
+            );
+        }
+    }
+
+    /// Leaves no trace of the batch.
+    pub fn undo(self) -> Guard {
+        let Self {
+            mut state,
+            namespace,
+            new,
+            unique,
+            ..
+        } = self;
+        unique.into_iter().for_each(|(hash, definition)| {
+            namespace.members(&state).unique.withdraw(hash, definition)
+        });
+        if !new.is_empty() {
+            collect::doom(&new);
+            new.iter()
+                .for_each(|&object| namespace.unlist(&state, object));
+            new.iter()
+                .for_each(|&object| audit::closing(&mut state, object));
+            close::remove(&mut state, namespace, &new);
+            state.reclaim_patiently();
+        }
+        state
+    }
+}
+
+fn trace_mapping(object: &Object, name: &[u8]) {
+    let (image, hex) = (&object.image, |value| Hex(value, 16));
+    if object.file.is_some() {
+        trace::say(Topic::Files, || {
+            let (headers, dynamic) = (image.program_headers(), object.dynamic.entries.as_ptr());
+            text![
+                "file=",
+                name,
+                " [",
+                object.namespace.id,
+                "];  generating link map\n",
+                "  dynamic: 0x",
+                hex(dynamic as usize),
+                "  base: 0x",
+                hex(image.base),
+                "   size: 0x",
+                hex(image.extent().len()),
+                "\n",
+                "    entry: 0x",
+                hex(image.at(image.entry)),
+                "  phdr: 0x",
+                hex(headers.as_ptr() as usize),
+                "  phnum: ",
+                text::Padded(headers.len(), 18),
+                "\n",
+            ]
+        });
+    }
+}

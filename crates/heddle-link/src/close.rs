@@ -1,0 +1,139 @@
+//! `dlclose`.
+
+use alloc::vec::Vec;
+
+use heddle_sys::text;
+
+use crate::collect::{held_by, is_dying};
+use crate::debugger::Activity;
+use crate::order::{self, Purpose};
+use crate::settings::host;
+use crate::state::{self, Guard, State, hash_of_handle};
+use crate::trace::{self, Named, Topic};
+use crate::turns::{self, Claim};
+use crate::{Error, Namespace, Object, Ref, Result, address_map, audit, initialise};
+
+/// Closes a handle; `is_internal` if a libc opened it for itself. A stale handle is an error.
+pub fn close(handle: *mut Object, is_internal: bool) -> Result<()> {
+    let mut state = state::enter()?;
+    let object = state
+        .handles
+        .find(hash_of_handle(handle), |object| object.as_ptr() == handle)
+        .copied();
+    let object = object.ok_or_else(|| Error::new("", "shared object not open"))?;
+    if object.books(&state).open_count == 0 {
+        return if object.is_permanent() && !object.is_start_up {
+            Ok(())
+        } else {
+            Err(Error::new(object.name(), "shared object not open"))
+        };
+    }
+    drop_handle(&mut state, object, is_internal);
+    Ok(())
+}
+
+pub(crate) fn drop_handle(state: &mut Guard, object: Ref<Object>, is_internal: bool) {
+    if !is_internal {
+        let mut members = object.namespace.members(state);
+        members.handles = members.handles.saturating_sub(1);
+    }
+    object.books(state).open_count -= 1;
+    if object.books(state).open_count == 0 && !object.is_permanent() {
+        state.suspect(object);
+        unload_unused(state);
+    }
+}
+
+/// Unloads whatever the suspects turn out to have freed.
+pub(crate) fn unload_unused(state: &mut Guard) {
+    // A destructor's own `dlclose` is finished by the call that runs the destructor.
+    if !state.suspects.is_empty() && !state.turns.is_mine(Claim::Closing) {
+        state.turns.claim(Claim::Closing);
+        turns::take_turn(state);
+        loop {
+            let victims = state.condemn();
+            if victims.is_empty() {
+                break;
+            }
+            unload(state, &victims);
+        }
+        turns::end_call(state);
+    }
+    state.reclaim_patiently();
+}
+
+fn unload(state: &mut Guard, victims: &[Ref<Object>]) {
+    let namespace = victims[0].namespace;
+    namespace.members(state).users += 1;
+    victims
+        .iter()
+        .for_each(|&object| namespace.unlist(state, object));
+    if namespace.objects().all(|object| is_dying(&object)) {
+        namespace.members(state).unique.clear();
+    }
+    for object in
+        order::dependents_first(state, victims, Purpose::Destruction { keeps_first: false })
+    {
+        turns::await_turn(state);
+        initialise::destruct(state, object);
+        audit::closing(state, object);
+    }
+    // A destructor may have left libc a `thread_local` destructor to call, so all must stay mapped.
+    if !victims.iter().any(|object| host().is_in_use(object)) {
+        remove(state, namespace, victims);
+    }
+    state.leave_namespace(namespace);
+}
+
+/// Takes unlisted, dying objects out of every reader's reach, and retires them.
+pub(crate) fn remove(state: &mut Guard, namespace: Ref<Namespace>, victims: &[Ref<Object>]) {
+    audit::activity(state, namespace.rendezvous.first(), Activity::Deleting);
+    namespace.rendezvous.announce(Activity::Deleting);
+    for &object in victims {
+        trace::say(Topic::Files, || {
+            text!["\nfile=", Named(&object), ";  destroying link map"]
+        });
+        leave_scopes(state, object);
+        held_by(&object).for_each(|target| state.release_hold(target));
+        namespace.unchain(state, object);
+        host().forget(&object);
+        if let Ok(entry) = state
+            .handles
+            .find_entry(hash_of_handle(object.as_ptr()), |&other| other == object)
+        {
+            entry.remove();
+        }
+    }
+    state.suspects.retain(|object| !is_dying(object));
+    address_map::update(&mut state.garbage, |map| {
+        victims.iter().for_each(|&object| map.remove(object))
+    });
+    for &object in victims {
+        // SAFETY: it has just left every list.
+        unsafe { state.garbage.retire(object) };
+    }
+    namespace.rendezvous.announce(Activity::Consistent);
+    audit::activity(state, namespace.rendezvous.first(), Activity::Consistent);
+}
+
+fn leave_scopes(state: &mut State, object: Ref<Object>) {
+    if object.books(state).is_global {
+        object.namespace.global.remove(object);
+    }
+    let survivors: Vec<_> = object
+        .search_list
+        .iter()
+        .filter(|member| member.takes_root(&object) && !is_dying(member))
+        .collect();
+    for member in survivors {
+        // It needs a scope of its own before it loses the last that it shared.
+        if member.roots.iter().all(|root| is_dying(&root)) {
+            let members = order::breadth_first(state, &[member]);
+            if member.search_list.is_empty() {
+                member.search_list.extend(&members, &mut state.garbage);
+            }
+            member.share_search_list(state, &members);
+        }
+        member.roots.remove(object);
+    }
+}

@@ -1,0 +1,219 @@
+//! Finding the objects that nothing needs, while lazy binding may be adding needs without a lock.
+//!
+//! The collector marks its victims with a ticket, then makes the ticket valid by one exchange on
+//! [`CLOCK`]. A binder records its need, then ticks the same clock. So either the exchange fails
+//! and the collector looks again, or the binder sees that its target is dying.
+
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::SeqCst;
+
+use crate::object::Phase;
+use crate::order::visit;
+use crate::settings::host;
+use crate::state::State;
+use crate::{Namespace, Object, Ref};
+
+/// The last valid ticket in the low half; the count of bindings, which may wrap, in the high.
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+const TICK: u64 = 1 << 32;
+
+#[inline]
+pub(crate) fn is_dying(object: &Object) -> bool {
+    if object.doom.load(SeqCst) == 0 {
+        return false;
+    }
+    // In this order: a mark that was withdrawn is gone before its ticket can become valid.
+    let valid = CLOCK.load(SeqCst) as u32;
+    let ticket = object.doom.load(SeqCst);
+    ticket != 0 && valid.wrapping_sub(ticket).cast_signed() >= 0
+}
+
+/// Makes `victims` dying, unless a binding has been made since the clock read `seen`.
+fn try_doom(victims: &[Ref<Object>], seen: u64) -> bool {
+    let ticket = (seen as u32).wrapping_add(1).max(1);
+    victims
+        .iter()
+        .for_each(|object| object.doom.store(ticket, SeqCst));
+    let is_valid = CLOCK
+        .compare_exchange(seen, seen & !(TICK - 1) | u64::from(ticket), SeqCst, SeqCst)
+        .is_ok();
+    if !is_valid {
+        victims
+            .iter()
+            .for_each(|object| object.doom.store(0, SeqCst));
+    }
+    is_valid
+}
+
+/// For objects that nothing can have bound to yet.
+pub(crate) fn doom(victims: &[Ref<Object>]) {
+    while !try_doom(victims, CLOCK.load(SeqCst)) {}
+}
+
+/// Keeps `target` loaded for as long as `source` is. False if it is too late for that.
+#[inline]
+pub(crate) fn bind(source: Ref<Object>, target: Ref<Object>) -> bool {
+    target.is_start_up || source == target || bind_to_unloadable(source, target)
+}
+
+fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
+    if target.is_permanent() && !is_dying(&target)
+        || source
+            .dependencies()
+            .iter()
+            .any(|dependency| dependency.object == target)
+        || source.search_list.contains(target)
+        || is_dying(&source) && is_dying(&target)
+    {
+        return true;
+    }
+    let mut edge = None;
+    if !source.edges.iter().any(|other| other == target) {
+        target.holders.fetch_add(1, SeqCst);
+        // Without an edge to give it back, the hold lasts for good.
+        edge = if source.is_permanent() {
+            None
+        } else {
+            source.edges.add(target)
+        };
+        if edge.is_none() {
+            target.make_permanent();
+        }
+    }
+    CLOCK.fetch_add(TICK, SeqCst);
+    let is_too_late = is_dying(&target);
+    if is_too_late && let Some(edge) = edge {
+        edge.set(None);
+    }
+    !is_too_late
+}
+
+/// All that the object holds.
+pub(crate) fn held_by(object: &Object) -> impl Iterator<Item = Ref<Object>> {
+    object
+        .dependencies()
+        .iter()
+        .map(|dependency| dependency.object)
+        .chain(object.edges.iter())
+}
+
+impl State {
+    /// Notes that `object` may have lost its last user.
+    pub(crate) fn suspect(&mut self, object: Ref<Object>) {
+        if !object.is_permanent()
+            && !is_dying(&object)
+            && !core::mem::replace(&mut object.books(self).is_suspect, true)
+        {
+            self.suspects.push(object);
+        }
+    }
+
+    pub(crate) fn release_hold(&mut self, object: Ref<Object>) {
+        object.holders.fetch_sub(1, SeqCst);
+        self.suspect(object);
+    }
+
+    /// Decides which objects of one namespace go. They are then dying, and come in loading order.
+    pub(crate) fn condemn(&mut self) -> Vec<Ref<Object>> {
+        let mut suspects = core::mem::take(&mut self.suspects);
+        suspects
+            .iter()
+            .for_each(|object| object.books(self).is_suspect = false);
+        let mut victims = Vec::new();
+        while victims.is_empty()
+            && let Some(namespace) = suspects.first().map(|object| object.namespace)
+        {
+            let seeds: Vec<_> = suspects
+                .extract_if(.., |object| object.namespace == namespace)
+                .collect();
+            victims = self.condemn_among(namespace, &seeds);
+        }
+        suspects.into_iter().for_each(|object| self.suspect(object));
+        victims.sort_unstable_by_key(|object| object.serial);
+        victims
+    }
+
+    fn condemn_among(
+        &mut self,
+        namespace: Ref<Namespace>,
+        seeds: &[Ref<Object>],
+    ) -> Vec<Ref<Object>> {
+        loop {
+            let clock = CLOCK.load(SeqCst);
+            let victims = self
+                .abandoned(namespace)
+                .unwrap_or_else(|| self.unreachable(namespace, seeds));
+            if victims.is_empty() || try_doom(&victims, clock) {
+                return victims;
+            }
+        }
+    }
+
+    /// All of a namespace to which the program has no handle left: its unique symbols, and what
+    /// its libc opened for itself, go with it.
+    fn abandoned(&mut self, namespace: Ref<Namespace>) -> Option<Vec<Ref<Object>>> {
+        let can_go = |object: Ref<Object>| {
+            !object.is_permanent()
+                && !is_dying(&object)
+                && object.phase() >= Phase::Ready
+                && !host().is_in_use(&object)
+        };
+        (!namespace.is_base()
+            && namespace.members(self).handles == 0
+            && namespace.objects().all(can_go))
+        .then(|| namespace.objects().collect())
+    }
+
+    /// Trial deletion: among what the seeds reach, whatever is held only from within.
+    fn unreachable(
+        &mut self,
+        namespace: Ref<Namespace>,
+        seeds: &[Ref<Object>],
+    ) -> Vec<Ref<Object>> {
+        let walk = self.next_number();
+        let mut candidates = Vec::new();
+        let consider = |candidates: &mut Vec<Ref<Object>>, object: Ref<Object>| {
+            let is_kept = object.is_permanent()
+                || object.namespace != namespace
+                || is_dying(&object)
+                || object.phase() == Phase::Mapped;
+            if !is_kept && object.books(self).open_count == 0 && visit(self, object, walk) {
+                object.books(self).note = 0;
+                candidates.push(object);
+            }
+        };
+        seeds
+            .iter()
+            .for_each(|&seed| consider(&mut candidates, seed));
+        let mut next = 0;
+        while let Some(&object) = candidates.get(next) {
+            for target in held_by(&object) {
+                consider(&mut candidates, target);
+                target.books(self).note += 1;
+            }
+            next += 1;
+        }
+
+        let in_use: Vec<_> = candidates
+            .iter()
+            .copied()
+            .filter(|object| host().is_in_use(object))
+            .collect();
+        let mut kept = in_use.clone();
+        kept.extend(
+            candidates
+                .iter()
+                .filter(|object| object.holders.load(SeqCst) > object.books(self).note),
+        );
+        while let Some(object) = kept.pop() {
+            if core::mem::replace(&mut object.books(self).mark, 0) == walk {
+                kept.extend(held_by(&object));
+            }
+        }
+        candidates.retain(|object| object.books(self).mark == walk);
+        // Nobody says when libc has finished with them, so every later `dlclose` asks again.
+        in_use.into_iter().for_each(|object| self.suspect(object));
+        candidates
+    }
+}

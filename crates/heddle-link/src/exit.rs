@@ -1,0 +1,68 @@
+//! Destructors at exit.
+
+use alloc::vec::Vec;
+
+use crate::collect::is_dying;
+use crate::debugger::Activity;
+use crate::namespace::BASE;
+use crate::object::Phase;
+use crate::order::{self, Purpose};
+use crate::state::{self, Guard, STATE};
+use crate::turns::{self, Claim};
+use crate::{Namespace, Ref, audit, initialise};
+
+/// The finaliser that the program's entry point is given.
+pub extern "C" fn run_all_destructors() {
+    if state::is_interrupted() {
+        return run_without_locks();
+    }
+    let state = &mut STATE.lock();
+    state.turns.claim(Claim::Call);
+    turns::take_turn(state);
+    // Auditors go last, so that they see all the others go.
+    let mut namespaces: Vec<_> = state.namespaces.iter().rev().collect();
+    namespaces
+        .iter()
+        .for_each(|namespace| namespace.members(state).users += 1);
+    let auditors: Vec<_> = namespaces
+        .extract_if(.., |namespace| namespace.holds_auditor)
+        .collect();
+    namespaces
+        .into_iter()
+        .chain(auditors)
+        .for_each(|namespace| finalise(state, namespace));
+    turns::end_call(state);
+}
+
+fn finalise(state: &mut Guard, namespace: Ref<Namespace>) {
+    let objects: Vec<_> = namespace
+        .objects()
+        .filter(|object| object.phase() > Phase::Mapped && !is_dying(object))
+        .collect();
+    // Other threads run on, and must find their code still there.
+    objects.iter().for_each(|object| object.make_permanent());
+    let sorted = order::dependents_first(
+        state,
+        &objects,
+        Purpose::Destruction {
+            keeps_first: namespace.is_base(),
+        },
+    );
+    audit::activity(state, objects.first().copied(), Activity::Deleting);
+    for object in sorted {
+        initialise::destruct(state, object);
+        audit::closing(state, object);
+    }
+    audit::activity(state, objects.first().copied(), Activity::Consistent);
+}
+
+/// A signal handler has called `exit` from inside the loader, so nothing can be locked or
+/// allocated. The chain is still sound, and breadth-first order is nearly the right one.
+fn run_without_locks() {
+    for object in BASE.get().into_iter().flat_map(|base| base.objects()) {
+        if object.phase() == Phase::Ready {
+            object.set_phase(Phase::Finalised);
+            initialise::call_destructors(&object);
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! An object's memory: mapping it, and checked access to it.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+
+use heddle_elf::header::Header;
+use heddle_elf::segments::{Load, Segments};
+use heddle_elf::{Contents, Damage, ProgramHeader, records};
+use heddle_sys::Errno;
+use heddle_sys::file::File;
+use heddle_sys::memory::{
+    self, Backing, Mapping, Protection, READ_WRITE, page_ceil, page_floor, page_size,
+};
+
+use crate::search::Candidate;
+use crate::{Error, Result};
+
+pub struct Image {
+    /// What to add to a link-time address.
+    pub base: usize,
+    pub segments: Segments,
+    /// The link-time address of the entry point.
+    pub entry: usize,
+    program_headers: Headers,
+    /// `None` if the kernel mapped it.
+    mapping: Option<Mapping>,
+}
+
+enum Headers {
+    Mapped(&'static [ProgramHeader]),
+    /// No segment covers them.
+    Copied(Box<[ProgramHeader]>),
+}
+
+fn protection_of(load: &Load) -> Protection {
+    let mut protection = Protection::empty();
+    protection.set(Protection::READ, load.readable);
+    protection.set(Protection::WRITE, load.writable);
+    protection.set(Protection::EXEC, load.executable);
+    protection
+}
+
+impl Image {
+    /// An object that the kernel has mapped.
+    ///
+    /// # Safety
+    /// `headers` must be the object's own, which describe it as mapped at `base`, for good.
+    pub(crate) unsafe fn resident(
+        base: usize,
+        headers: &'static [ProgramHeader],
+        entry: usize,
+    ) -> core::result::Result<Self, Damage> {
+        let segments = Segments::parse(headers, None, page_size())?;
+        Ok(Self {
+            base,
+            segments,
+            entry,
+            program_headers: Headers::Mapped(headers),
+            mapping: None,
+        })
+    }
+
+    pub(crate) fn map(
+        candidate: &Candidate,
+        headers: &[ProgramHeader],
+        segments: Segments,
+    ) -> Result<Self> {
+        let Header {
+            entry,
+            program_headers_offset: offset,
+            program_headers_size: size,
+            ..
+        } = candidate.header;
+        let mapping = map_segments(candidate, &segments).map_err(|errno| {
+            Error::system(
+                &*candidate.path,
+                "failed to map segment from shared object",
+                errno,
+            )
+        })?;
+        let base = mapping
+            .range()
+            .start
+            .wrapping_sub(page_floor(segments.extent().start));
+        let mut image = Self {
+            base,
+            segments,
+            entry,
+            program_headers: Headers::Mapped(&[]),
+            mapping: Some(mapping),
+        };
+        let mapped = image
+            .segments
+            .address_of_offset(offset, size)
+            .and_then(|address| image.bytes(address, size));
+        image.program_headers = mapped.map_or_else(
+            || Headers::Copied(headers.into()),
+            |bytes| Headers::Mapped(records(bytes)),
+        );
+        Ok(image)
+    }
+
+    pub fn program_headers(&self) -> &[ProgramHeader] {
+        match &self.program_headers {
+            Headers::Mapped(headers) => headers,
+            Headers::Copied(headers) => headers,
+        }
+    }
+
+    /// The contents of `PT_INTERP`.
+    pub fn interpreter(&self) -> Option<alloc::ffi::CString> {
+        let range = self.segments.interpreter.clone()?;
+        self.bytes(range.start, range.len())
+            .map(heddle_sys::text::c_string)
+    }
+
+    /// The run-time address of a link-time one.
+    #[inline]
+    pub fn at(&self, address: usize) -> usize {
+        self.base.wrapping_add(address)
+    }
+
+    /// From the first page to the last byte, at run time.
+    pub fn extent(&self) -> Range<usize> {
+        let extent = self.segments.extent();
+        self.at(page_floor(extent.start))..self.at(extent.end)
+    }
+
+    /// The parts of the extent that are this object's alone. The kernel leaves gaps unreserved.
+    pub(crate) fn for_each_range(&self, mut visit: impl FnMut(Range<usize>)) {
+        let mut range = self.extent();
+        for pair in self.segments.loads.windows(2) {
+            if self.mapping.is_none() && page_ceil(pair[0].end) < page_floor(pair[1].start) {
+                visit(range.start..self.at(pair[0].end));
+                range.start = self.at(page_floor(pair[1].start));
+            }
+        }
+        visit(range);
+    }
+
+    /// Whether the file has code at a link-time address.
+    pub(crate) fn has_code_at(&self, address: usize) -> bool {
+        self.segments
+            .load_at(address)
+            .is_some_and(|load| load.executable && address < load.file_end)
+    }
+
+    /// The pages that become read-only after relocation, by link-time address.
+    pub fn relro_pages(&self) -> Range<usize> {
+        self.segments
+            .relro
+            .as_ref()
+            .map_or(0..0, |relro| page_floor(relro.start)..page_floor(relro.end))
+    }
+
+    /// Whether the RELRO range keeps to this object's own data.
+    pub(crate) fn relro_is_sound(&self) -> bool {
+        let (pages, extent) = (self.relro_pages(), self.segments.extent());
+        let overlaps = |load: &&Load| load.start < pages.end && pages.start < load.end;
+        pages.is_empty()
+            || page_floor(extent.start) <= pages.start
+                && pages.end <= page_ceil(extent.end)
+                && self
+                    .segments
+                    .loads
+                    .iter()
+                    .filter(overlaps)
+                    .all(|load| load.writable || !load.executable)
+    }
+
+    pub(crate) fn protect_relro(&self) -> core::result::Result<(), Errno> {
+        let pages = self.relro_pages();
+        if pages.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the object asks for this, and the range was checked when it was loaded.
+        unsafe { memory::protect(self.at(pages.start)..self.at(pages.end), Protection::READ) }
+    }
+
+    /// Opens the read-only segments for text relocations, or closes them again.
+    pub(crate) fn set_text_writable(&self, writable: bool) -> core::result::Result<(), Errno> {
+        self.segments
+            .loads
+            .iter()
+            .filter(|load| !load.writable)
+            .try_for_each(|load| {
+                let extra = if writable {
+                    READ_WRITE
+                } else {
+                    Protection::empty()
+                };
+                // SAFETY: each segment keeps at least what it asked for.
+                unsafe {
+                    memory::protect(
+                        self.at(page_floor(load.start))..self.at(page_ceil(load.end)),
+                        protection_of(load) | extra,
+                    )
+                }
+            })
+    }
+}
+
+/// The views are `'static` only in name: an [`crate::Object`] keeps them beside their image.
+impl Contents<'static> for Image {
+    #[inline]
+    fn from(&self, address: usize) -> Option<&'static [u8]> {
+        let load = self
+            .segments
+            .load_at(address)
+            .filter(|load| load.readable)?;
+        let length = load.file_end.checked_sub(address)?;
+        // SAFETY: the segment is mapped and readable, and the file is long enough to back it.
+        Some(unsafe { core::slice::from_raw_parts(self.at(address) as *const u8, length) })
+    }
+}
+
+fn map_segments(
+    candidate: &Candidate,
+    segments: &Segments,
+) -> core::result::Result<Mapping, Errno> {
+    let (file, is_fixed) = (&candidate.file, candidate.header.is_fixed);
+    let (extent, first) = (segments.extent(), &segments.loads[0]);
+    let pages = page_floor(extent.start)..page_ceil(extent.end);
+    // One mapping reserves the whole range, and serves every segment that looks like the first.
+    let is_plain = is_fixed || segments.alignment == page_size();
+    let mut mapping = if is_plain {
+        Mapping::near(
+            pages.start,
+            pages.len(),
+            protection_of(first),
+            Backing::File(file, page_floor(first.offset) as u64),
+        )?
+    } else {
+        Mapping::aligned(
+            pages.len(),
+            segments.alignment,
+            pages.start,
+            Protection::empty(),
+        )?
+    };
+    let base = mapping.range().start.wrapping_sub(pages.start);
+    if is_fixed && base != 0 {
+        return Err(Errno::NOMEM);
+    }
+    let mut mapped_to = mapping.range().start;
+    for load in &segments.loads {
+        let start = base.wrapping_add(page_floor(load.start));
+        if is_plain && start > mapped_to {
+            // SAFETY: a gap in the new mapping.
+            unsafe { memory::protect(mapped_to..start, Protection::empty()) }?;
+        }
+        let shares_a_page = start < mapped_to;
+        let is_served = is_plain
+            && !shares_a_page
+            && protection_of(load) == protection_of(first)
+            && load.start.wrapping_sub(load.offset) == first.start.wrapping_sub(first.offset);
+        let has_file_pages = load.file_end > load.start
+            || shares_a_page && (load.offset as u64) < candidate.status.size;
+        map_segment(
+            &mut mapping,
+            base,
+            load,
+            has_file_pages.then_some(file),
+            is_served,
+        )?;
+        mapped_to = base.wrapping_add(page_ceil(load.end));
+    }
+    Ok(mapping)
+}
+
+fn map_segment(
+    mapping: &mut Mapping,
+    base: usize,
+    load: &Load,
+    file: Option<&File>,
+    is_served: bool,
+) -> core::result::Result<(), Errno> {
+    let protection = protection_of(load);
+    let [start, file_end, end] =
+        [page_floor(load.start), load.file_end, load.end].map(|address| base.wrapping_add(address));
+    let zero_pages = if file.is_some() {
+        page_ceil(file_end)
+    } else {
+        start
+    };
+    if let Some(file) = file {
+        if !is_served {
+            // Relocation and clearing write to the first and last page anyway.
+            let populate = load.writable && zero_pages - start <= 2 * page_size() && end > file_end;
+            mapping.replace(
+                start..zero_pages,
+                protection,
+                Backing::File(file, page_floor(load.offset) as u64),
+                populate,
+            )?;
+        }
+        let (tail, page) = (
+            file_end..end.min(zero_pages),
+            page_floor(file_end)..zero_pages,
+        );
+        // SAFETY: the page is part of the new mapping, and is writable meanwhile.
+        unsafe {
+            let must_unprotect = !tail.is_empty() && !load.writable;
+            if must_unprotect {
+                memory::protect(page.clone(), READ_WRITE)?;
+            }
+            (tail.start as *mut u8).write_bytes(0, tail.len());
+            if must_unprotect {
+                memory::protect(page, protection)?;
+            }
+        }
+    }
+    if end > zero_pages {
+        mapping.replace(
+            zero_pages..page_ceil(end),
+            protection,
+            Backing::Zeroes,
+            false,
+        )?;
+    }
+    Ok(())
+}

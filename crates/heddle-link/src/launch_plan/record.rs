@@ -1,0 +1,266 @@
+//! Writing down fixups as they are applied.
+
+use alloc::vec::Vec;
+
+use heddle_elf::relocations::{Packer, packed_runs};
+use heddle_sys::memory::page_size;
+use xxhash_rust::xxh3::xxh3_64;
+use zerocopy::IntoBytes;
+
+use super::format::{Claim, Counts, Header, MAGIC, NO_TARGET, Other, Run, Word};
+use super::key::Key;
+use super::store;
+use crate::batch::Batch;
+use crate::lookup::Definition;
+use crate::relocate::{Action, Fixup, Width, tables_of};
+use crate::{Object, Ref, error};
+
+pub(crate) struct Recorder {
+    pub(super) locks_memory: bool,
+    folder: Vec<u8>,
+    key: Key,
+    first_serial: usize,
+    /// Each object's number, by its serial less the first.
+    numbers: Vec<u32>,
+    body: Vec<u8>,
+    warnings_before: usize,
+    /// Set if the plan has outgrown its limit or the memory.
+    is_lost: bool,
+    // The lists of the object being relocated.
+    packed: Packer,
+    words: Vec<Word>,
+    others: Vec<Other>,
+    /// Relative relocations whose value is not in their place: until the object's end, these
+    /// lack their target.
+    own_words: Vec<Word>,
+}
+
+impl Recorder {
+    pub(super) fn new(folder: Vec<u8>, key: Key, batch: &Batch) -> Self {
+        let first_serial = batch.new[0].serial;
+        let mut numbers =
+            alloc::vec![NO_TARGET; batch.new[batch.new.len() - 1].serial - first_serial + 1];
+        batch
+            .new
+            .iter()
+            .zip(0..)
+            .for_each(|(object, number)| numbers[object.serial - first_serial] = number);
+        let (packed, words, others, own_words) = Default::default();
+        Self {
+            locks_memory: false,
+            folder,
+            key,
+            first_serial,
+            numbers,
+            body: alloc::vec![0],
+            warnings_before: error::warning_count(),
+            is_lost: false,
+            packed,
+            words,
+            others,
+            own_words,
+        }
+    }
+
+    #[inline]
+    fn number(&self, object: Option<Ref<Object>>) -> u32 {
+        object.map_or(NO_TARGET, |object| {
+            self.numbers[object.serial - self.first_serial]
+        })
+    }
+
+    /// Most linkers also leave a relative relocation's value in its place, and then a bit will do.
+    #[inline]
+    pub fn add_relative(&mut self, place: usize, address: usize, is_in_place: bool) {
+        if is_in_place && place.is_multiple_of(2) {
+            self.packed.push(place);
+        } else if let (Ok(place), Ok(value)) = (place.try_into(), address.try_into()) {
+            push(
+                &mut self.own_words,
+                Word {
+                    place,
+                    target: NO_TARGET,
+                    value,
+                },
+                &mut self.is_lost,
+            );
+        } else {
+            self.is_lost = true;
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, fixup: &Fixup) {
+        let &Fixup {
+            place,
+            action,
+            width,
+            value,
+            extra,
+            ..
+        } = fixup;
+        let target = self.number(fixup.target);
+        match (action, width, place.try_into(), value.try_into()) {
+            (Action::Address, Width::Word, Ok(place), Ok(value)) => push(
+                &mut self.words,
+                Word {
+                    place,
+                    target,
+                    value,
+                },
+                &mut self.is_lost,
+            ),
+            _ => push(
+                &mut self.others,
+                Other {
+                    place: place as u64,
+                    value: value as u64,
+                    extra: extra as u64,
+                    target,
+                    action,
+                    width,
+                },
+                &mut self.is_lost,
+            ),
+        }
+    }
+
+    pub fn end_object(&mut self, object: Ref<Object>, claims: &[(u32, Definition)]) {
+        let own = self.number(Some(object));
+        self.own_words.iter_mut().for_each(|word| word.target = own);
+        let claim = |&(hash, Definition { object, symbol }): &(u32, Definition)| Claim {
+            hash,
+            target: self.number(Some(object)),
+            symbol: object.symbols.index_of(symbol) as u32,
+        };
+        let claims: Vec<_> = claims.iter().map(claim).collect();
+        let (packed, words) = (self.packed.finish(), [&self.own_words, &self.words]);
+
+        let mut pages = Pages::of(&object);
+        for (place, mask) in packed_runs(packed)
+            .chain(packed_runs(tables_of(&object).packed))
+            .filter(|&(_, mask)| mask != 0)
+        {
+            [mask.trailing_zeros(), mask.ilog2()]
+                .iter()
+                .for_each(|&bit| pages.mark(place + 8 * bit as usize));
+        }
+        words
+            .iter()
+            .flat_map(|list| *list)
+            .for_each(|word| pages.mark(word.place as usize));
+        self.others
+            .iter()
+            .for_each(|other| pages.mark(other.place as usize));
+        let runs = pages.runs();
+
+        let [runs_count, packed_count, words_count, others, claims_count] = [
+            runs.len(),
+            packed.len(),
+            words[0].len() + words[1].len(),
+            self.others.len(),
+            claims.len(),
+        ]
+        .map(|count| count as u32);
+        let counts = Counts {
+            runs: runs_count,
+            packed: packed_count,
+            words: words_count,
+            others,
+            claims: claims_count,
+        };
+        for part in [
+            counts.as_bytes(),
+            runs.as_bytes(),
+            packed.as_bytes(),
+            words[0].as_bytes(),
+            words[1].as_bytes(),
+            self.others.as_bytes(),
+            claims.as_bytes(),
+        ] {
+            self.is_lost |= self.body.len() + part.len() > store::MAX_PLAN_SIZE
+                || self.body.try_reserve(part.len()).is_err();
+            if !self.is_lost {
+                self.body.extend_from_slice(part);
+            }
+        }
+        self.packed.clear();
+        self.words.clear();
+        self.own_words.clear();
+        self.others.clear();
+    }
+
+    pub(super) fn store(mut self) {
+        self.body[0] = self.locks_memory.into();
+        // A replay would not repeat a warning.
+        if !self.is_lost && error::warning_count() == self.warnings_before {
+            let header = Header {
+                magic: MAGIC,
+                key: self.key.hash,
+                checksum: xxh3_64(&self.body),
+            };
+            store::write(&self.folder, &self.key, [header.as_bytes(), &self.body]);
+        }
+    }
+}
+
+#[inline]
+fn push<T>(list: &mut Vec<T>, item: T, is_lost: &mut bool) {
+    match list.try_reserve(1) {
+        Ok(()) => list.push(item),
+        Err(_) => *is_lost = true,
+    }
+}
+
+/// Which pages of an object's last writable segments are written.
+struct Pages {
+    first: usize,
+    shift: u32,
+    is_written: Vec<bool>,
+}
+
+impl Pages {
+    fn of(object: &Object) -> Self {
+        let shift = page_size().trailing_zeros();
+        let writable = || {
+            object
+                .image
+                .segments
+                .loads
+                .iter()
+                .filter(|load| load.writable)
+        };
+        let first = writable().next().map_or(0, |load| load.start >> shift);
+        let end = writable()
+            .next_back()
+            .map_or(0, |load| (load.file_end >> shift) + 1);
+        Self {
+            first,
+            shift,
+            is_written: alloc::vec![false; (end - first).min(1 << 20)],
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, place: usize) {
+        if let Some(page) = self
+            .is_written
+            .get_mut((place >> self.shift).wrapping_sub(self.first))
+        {
+            *page = true;
+        }
+    }
+
+    fn runs(&self) -> Vec<Run> {
+        let mut next = self.first;
+        let runs = self.is_written.chunk_by(|a, b| a == b).filter_map(|chunk| {
+            let first = core::mem::replace(&mut next, 0);
+            next = first + chunk.len();
+            (chunk[0] && chunk.len() > 1).then_some(Run {
+                first: first.try_into().ok()?,
+                count: chunk.len() as u32,
+            })
+        });
+        runs.collect()
+    }
+}

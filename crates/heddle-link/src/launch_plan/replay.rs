@@ -1,0 +1,140 @@
+//! Applying stored fixups.
+
+use alloc::vec::Vec;
+
+use heddle_sys::memory::{Mapping, page_size};
+use xxhash_rust::xxh3::xxh3_64;
+use zerocopy::{FromBytes, Immutable, KnownLayout, TryFromBytes};
+
+use super::format::{Claim, Counts, Header, MAGIC, Other, Run, Word};
+use super::key::Key;
+use crate::batch::Batch;
+use crate::lookup::Definition;
+use crate::relocate::{Fixup, Patcher, tables_of};
+use crate::{Error, Result, trace};
+
+pub(crate) struct Replay {
+    pub(super) locks_memory: bool,
+    file: Mapping,
+    /// Where the next object's part begins.
+    position: usize,
+    /// By object number.
+    bases: Vec<usize>,
+}
+
+struct Part<'a> {
+    runs: &'a [Run],
+    packed: &'a [[u8; 8]],
+    words: &'a [Word],
+    others: &'a [Other],
+    claims: &'a [Claim],
+}
+
+fn take<'a, T: TryFromBytes + Immutable + KnownLayout>(
+    bytes: &mut &'a [u8],
+    count: u32,
+) -> Option<&'a [T]> {
+    let (list, rest) = <[T]>::try_ref_from_prefix_with_elems(bytes, count as usize).ok()?;
+    *bytes = rest;
+    Some(list)
+}
+
+impl<'a> Part<'a> {
+    fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let counts: &Counts = take(bytes, 1)?.first()?;
+        Some(Self {
+            runs: take(bytes, counts.runs)?,
+            packed: take(bytes, counts.packed)?,
+            words: take(bytes, counts.words)?,
+            others: take(bytes, counts.others)?,
+            claims: take(bytes, counts.claims)?,
+        })
+    }
+}
+
+impl Replay {
+    /// `None` unless the file is whole, and is the plan for `key`.
+    pub(super) fn new(file: Mapping, key: &Key, batch: &Batch) -> Option<Self> {
+        // SAFETY: plans are replaced by renaming, and only their owner can write them.
+        let (header, body) = Header::ref_from_prefix(unsafe { file.bytes() }).ok()?;
+        let is_valid = header.magic == MAGIC && { header.key } == key.hash && { header.checksum }
+            == xxh3_64(body);
+        let locks_memory = *body.first()? != 0;
+        is_valid.then(|| Self {
+            locks_memory,
+            file,
+            position: size_of::<Header>() + 1,
+            bases: batch.new.iter().map(|object| object.image.base).collect(),
+        })
+    }
+
+    pub fn next_object(&mut self, batch: &mut Batch, patcher: &mut Patcher) -> Result<()> {
+        let object = patcher.object();
+        let mismatch = || {
+            Error::new(
+                object.name(),
+                "its launch plan does not fit it; run `heddle cache clear`",
+            )
+        };
+        // SAFETY: as in `new`.
+        let whole = unsafe { self.file.bytes() };
+        let mut rest = &whole[self.position..];
+        let part = Part::take(&mut rest).ok_or_else(mismatch)?;
+        self.position = whole.len() - rest.len();
+
+        for &Run { first, count } in part.runs {
+            patcher.prefault(
+                first as usize * page_size()..(first as usize + count as usize) * page_size(),
+            );
+        }
+        patcher.rebase_packed(tables_of(&object).packed)?;
+        patcher.rebase_packed(part.packed)?;
+        for &Word {
+            place,
+            target,
+            value,
+        } in part.words
+        {
+            let base = self.bases.get(target as usize).copied().unwrap_or(0);
+            patcher.store(place as usize, base.wrapping_add(value as usize))?;
+        }
+        let numbered = |number: u32| batch.new.get(number as usize).copied();
+        for &Other {
+            place,
+            value,
+            extra,
+            target,
+            action,
+            width,
+        } in part.others
+        {
+            patcher.apply(&Fixup {
+                place: place as usize,
+                action,
+                width,
+                target: numbered(target),
+                value: value as usize,
+                extra: extra as usize,
+            })?;
+        }
+        let mut members = batch.namespace.members(&batch.state);
+        for &Claim {
+            hash,
+            target,
+            symbol,
+        } in part.claims
+        {
+            let definition = numbered(target).and_then(|object| {
+                Some(Definition {
+                    object,
+                    symbol: object.symbols.get(symbol as usize)?,
+                })
+            });
+            members
+                .unique
+                .settle(hash, definition.ok_or_else(mismatch)?);
+        }
+        trace::PLANNED_OBJECTS.add(1);
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! The dynamic linker proper. It knows no libc: a [`Host`] supplies what it needs of one.
+//!
+//! A process has one linker, so its state is in statics. Changes happen under one lock, in
+//! `state`, which is never held while foreign code runs. Lookups read what `published` offers,
+//! without a lock.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod address_map;
+mod arch;
+pub mod audit;
+mod batch;
+mod close;
+mod collect;
+pub mod debugger;
+mod error;
+mod exit;
+pub mod fork;
+mod host;
+mod image;
+mod initialise;
+pub mod inspect;
+pub mod launch_plan;
+mod lazy;
+mod link;
+mod lookup;
+mod namespace;
+mod object;
+mod open;
+mod order;
+mod published;
+pub mod query;
+mod relocate;
+mod resident;
+mod scope;
+pub mod search;
+mod settings;
+mod stall;
+pub mod start;
+mod state;
+pub mod trace;
+mod turns;
+mod unique;
+mod versions;
+mod walk;
+
+pub use arch::{VectorState, set_vector_state};
+pub use close::close;
+pub use error::{Error, Result, warn};
+pub use exit::run_all_destructors;
+pub use host::Host;
+pub use image::Image;
+pub use namespace::{Compartment, Namespace, create_compartment, release_compartment};
+pub use object::{HOST_RECORD_SIZE, Object, Role};
+pub use open::{Destination, Mode, Source, open};
+pub use published::Ref;
+pub use settings::{Settings, configure, settings};
+pub use walk::{PhdrCallback, walk_program_headers};

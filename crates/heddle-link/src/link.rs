@@ -1,0 +1,267 @@
+//! Turning a batch of mapped objects into bound ones: all that can fail and needs no foreign code.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use heddle_elf::format::{DF_1_NODELETE, DF_STATIC_TLS};
+use heddle_elf::relocations::Relocation;
+use heddle_elf::symbols::Symbol;
+use heddle_sys::{Errno, process, text};
+use heddle_tls::arch::TLS;
+use heddle_tls::{MAX_MODULES, Need, Refusal};
+
+use crate::batch::Batch;
+use crate::error::warn;
+use crate::object::Phase;
+use crate::relocate::tables_of;
+use crate::settings::host;
+use crate::trace::{self, Named, Topic};
+use crate::{Error, Object, Ref, Result, Role, address_map, launch_plan, unique, versions};
+
+/// Says why `object` cannot have static TLS, and what would help.
+pub(crate) fn tls_error(object: &Object, refusal: Refusal) -> Box<Error> {
+    const PROBLEM: &str = "cannot allocate memory in static TLS block: ";
+    let advice = |sufficient: usize| match sufficient.div_ceil(1 << 20) {
+        megabytes @ ..2048 => text![
+            "; set HEDDLE_STATIC_TLS=",
+            megabytes.next_power_of_two().min(2047),
+            "M"
+        ],
+        _ => text!["; no value of HEDDLE_STATIC_TLS is large enough"],
+    };
+    let text = match refusal {
+        Refusal::NoRoom {
+            needed,
+            free,
+            sufficient,
+        } => text![
+            PROBLEM,
+            "it needs ",
+            needed,
+            " bytes and ",
+            free,
+            " are free",
+            advice(sufficient)
+        ],
+        Refusal::AlreadyDynamic {
+            needed,
+            free,
+            sufficient,
+        } => {
+            text![
+                PROBLEM,
+                "it needs ",
+                needed,
+                " bytes and ",
+                free,
+                " are free, but it is already in use outside the reserve",
+                advice(sufficient)
+            ]
+        }
+        Refusal::Alignment { needed, supported } => {
+            text![
+                PROBLEM,
+                "it needs alignment to ",
+                needed,
+                " bytes, and a library loaded after start-up can have ",
+                supported,
+                "; put it in LD_PRELOAD"
+            ]
+        }
+        Refusal::TooManyModules => text![
+            "cannot load more than ",
+            MAX_MODULES - 1,
+            " libraries with thread-local storage"
+        ],
+    };
+    Error::new(object.name(), text)
+}
+
+pub(crate) fn place_tls(object: &Object) -> Result<()> {
+    let Some(template) = object
+        .tls_template()
+        .filter(|_| object.tls_module().is_none())
+    else {
+        return Ok(());
+    };
+    let need = if object.role == Role::Program || object.dynamic.has_flag(DF_STATIC_TLS) {
+        Need::Static
+    } else {
+        Need::Any
+    };
+    // SAFETY: the object removes the module before it unmaps the image.
+    let module =
+        unsafe { TLS.add_module(template, need) }.map_err(|refusal| tls_error(object, refusal))?;
+    object.set_tls_module(module);
+    Ok(())
+}
+
+pub(crate) fn distribute_tls(object: &Object) -> Result<()> {
+    // SAFETY: none of the object's code has run, but for resolvers on this thread.
+    let result = object
+        .tls_module()
+        .map_or(Ok(()), |module| unsafe { TLS.distribute(module) });
+    result.map_err(|_| {
+        Error::system(
+            object.name(),
+            "cannot allocate thread-local storage",
+            Errno::NOMEM,
+        )
+    })
+}
+
+fn imports(object: &Object, name: &[u8]) -> bool {
+    let (tables, symbols) = (tables_of(object), &object.symbols);
+    let mut relocations = tables
+        .general
+        .get(object.dynamic.relative_count..)
+        .unwrap_or_default()
+        .iter()
+        .chain(tables.plt);
+    relocations.any(|relocation| {
+        symbols.get(relocation.symbol()).is_some_and(|symbol| {
+            symbol.is_undefined() && symbols.strings.holds(symbol.name_offset(), name)
+        })
+    })
+}
+
+impl Batch {
+    /// At start-up, every problem is printed. Returns whether there was none.
+    pub fn check_versions(&self) -> Result<bool> {
+        let (mut fatal, mut is_clean) = (None, true);
+        for &object in &self.new {
+            versions::for_each_need(&self.state, object, |need| {
+                let Some(complaint) = need.complaint(&object) else {
+                    return;
+                };
+                is_clean = false;
+                if self.options.is_start_up {
+                    warn(complaint.message());
+                }
+                if need.is_fatal() {
+                    fatal.get_or_insert(complaint);
+                }
+            });
+        }
+        match fatal {
+            Some(_) if self.options.is_start_up => process::exit(1),
+            Some(error) => Err(error),
+            None => Ok(is_clean),
+        }
+    }
+
+    /// Links the new objects. `closure` holds them, among others, with dependents first.
+    pub fn link(&mut self, closure: &[Ref<Object>]) -> Result<()> {
+        if self.new.is_empty() {
+            return Ok(());
+        }
+        let first_serial = self.new[0].serial;
+        let needs_relocation = |object: &Ref<Object>| {
+            object.serial >= first_serial
+                && object.phase() == Phase::Mapped
+                && matches!(object.role, Role::Program | Role::Library)
+        };
+        let order: Vec<_> = closure
+            .iter()
+            .rev()
+            .copied()
+            .filter(needs_relocation)
+            .collect();
+        let mut plan = launch_plan::Plan::find(self, &order);
+        if !plan.is_stored() && !self.check_versions()? {
+            plan.abandon();
+        }
+        self.new.iter().try_for_each(|object| place_tls(object))?;
+        let locks_memory = self.options.is_start_up
+            && plan.locks_memory(|| order.iter().any(|object| imports(object, b"mlockall")));
+        host().prepare_threads(locks_memory)?;
+        self.namespace.report(&self.namespace.members(&self.state));
+        self.rebase_dynamic_sections();
+        trace_scopes(&order);
+        self.relocate(&order, &mut plan)?;
+
+        let new = &self.new;
+        new.iter().for_each(|object| host().describe(object));
+        address_map::update(&mut self.state.garbage, |map| {
+            new.iter()
+                .filter(|object| object.role != Role::Loader || object.namespace.is_base())
+                .for_each(|&object| map.insert(object));
+        });
+        for object in &order {
+            let awaits_resolver = object
+                .books(&self.state)
+                .deferred
+                .iter()
+                .any(|fixup| object.has_routine_at(fixup.place));
+            if !awaits_resolver && !object.routines_are_sound() {
+                return Err(Error::new(
+                    object.name(),
+                    "a constructor or destructor lies outside any code",
+                ));
+            }
+            distribute_tls(object)?;
+        }
+        if let Some(object) = order
+            .iter()
+            .find(|object| object.image.segments.executable_stack)
+        {
+            host().make_stacks_executable(object)?;
+        }
+        plan.store();
+        self.commit();
+        Ok(())
+    }
+
+    fn rebase_dynamic_sections(&mut self) {
+        for object in &self.new {
+            object.rebase_dynamic();
+            if object.role == Role::Loader
+                && let Some(loader) = self
+                    .state
+                    .loader
+                    .as_mut()
+                    .filter(|loader| !loader.is_rebased)
+            {
+                loader.is_rebased = true;
+                // It protects the loader's own tables; the program runs as well without.
+                let _ = object.image.protect_relro();
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        self.unique
+            .drain(..)
+            .for_each(|(_, definition)| unique::keep_definer(definition.object));
+        for object in &self.new {
+            if object.dynamic.has_flag_1(DF_1_NODELETE) {
+                object.make_permanent();
+            }
+            let mut books = object.books(&self.state);
+            books.worker = None;
+            object.set_phase(match object.role {
+                Role::Loader | Role::Vdso => Phase::Ready,
+                Role::Program | Role::Library => Phase::Bound,
+            });
+        }
+    }
+}
+
+fn trace_scopes(objects: &[Ref<Object>]) {
+    for object in objects.iter().filter(|_| trace::wants(Topic::Scopes)) {
+        trace::say(Topic::Scopes, || {
+            let roots: Vec<_> = object.roots.iter().collect();
+            let scopes = core::iter::once(&object.namespace.global)
+                .chain(roots.iter().map(|root| &root.search_list));
+            let mut out = text!["object=", Named(object), "\n"];
+            for (number, scope) in scopes.enumerate() {
+                out.extend(text![" scope ", number, ":"]);
+                scope
+                    .iter()
+                    .for_each(|member| out.extend(text![" ", member.name()]));
+                out.push(b'\n');
+            }
+            out
+        });
+    }
+}

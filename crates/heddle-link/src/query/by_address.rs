@@ -1,0 +1,103 @@
+//! `dladdr`: the symbol that covers an address.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+
+use heddle_elf::Sym;
+use heddle_elf::format::STT_TLS;
+use heddle_elf::symbols::Symbol;
+
+use crate::{Object, state};
+
+/// A few questions are cheaper to answer by scanning than by sorting.
+const SCANS_BEFORE_SORTING: u8 = 8;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    start: u32,
+    /// How far this symbol or any before it extends.
+    reach: u32,
+    index: u32,
+}
+
+/// An object's symbols in order of address.
+pub(crate) struct SymbolsByAddress(Vec<Entry>);
+
+/// The link-time addresses that a symbol stands for.
+fn range_of(symbol: &Sym) -> Option<core::ops::Range<usize>> {
+    let counts = !symbol.is_local()
+        && !symbol.is_absolute()
+        && symbol.st_type() != STT_TLS
+        && (!symbol.is_undefined() || symbol.value() != 0);
+    let size = if symbol.is_undefined() {
+        1
+    } else {
+        symbol.size().max(1)
+    };
+    counts.then(|| symbol.value()..symbol.value().saturating_add(size))
+}
+
+impl SymbolsByAddress {
+    /// `None` without the memory, or if an address needs more than 32 bits.
+    fn build(object: &Object) -> Option<Self> {
+        let mut entries = Vec::new();
+        entries
+            .try_reserve_exact(object.symbols.hash.symbols().len())
+            .ok()?;
+        for (index, range) in object
+            .symbols
+            .listed()
+            .filter_map(|(index, symbol)| Some((index, range_of(symbol)?)))
+        {
+            entries.push(Entry {
+                start: range.start.try_into().ok()?,
+                reach: range.end.try_into().ok()?,
+                index: index as u32,
+            });
+        }
+        // Searching runs backwards, and among aliases the first in the table wins.
+        entries
+            .sort_unstable_by_key(|entry| u64::from(entry.start) << 32 | u64::from(!entry.index));
+        let mut reach = 0;
+        for entry in &mut entries {
+            reach = entry.reach.max(reach);
+            entry.reach = reach;
+        }
+        Some(Self(entries))
+    }
+}
+
+/// The exported symbol that starts nearest below `address` and covers it.
+pub fn symbol_at(object: &Object, address: usize) -> Option<&'static Sym> {
+    let address = address.wrapping_sub(object.image.base);
+    let covers = |symbol: &&Sym| range_of(symbol).is_some_and(|range| range.contains(&address));
+    if object.by_address.get().is_none()
+        && object.address_queries.fetch_add(1, Relaxed) % (SCANS_BEFORE_SORTING * 2)
+            == SCANS_BEFORE_SORTING
+        && let Some(mut state) = state::try_enter()
+    {
+        object
+            .by_address
+            .replace(SymbolsByAddress::build(object), &mut state.garbage);
+    }
+    match object.by_address.get() {
+        Some(sorted) => {
+            let before = &sorted.0[..sorted
+                .0
+                .partition_point(|entry| entry.start as usize <= address)];
+            let in_reach = before
+                .iter()
+                .rev()
+                .take_while(|entry| entry.reach as usize > address);
+            in_reach
+                .filter_map(|entry| object.symbols.get(entry.index as usize))
+                .find(covers)
+        }
+        None => object
+            .symbols
+            .listed()
+            .map(|(_, symbol)| symbol)
+            .filter(covers)
+            .min_by_key(|symbol| !symbol.value()),
+    }
+}

@@ -1,0 +1,154 @@
+//! `dlsym` and `dlvsym`. Only unique symbols and objects still being initialised need the lock.
+
+use heddle_elf::symbols::{Query, Symbol, Wanted};
+use heddle_sys::thread::ThreadId;
+
+use crate::lookup::{Definition, Lookup};
+use crate::object::Phase;
+use crate::published::READERS;
+use crate::scope::Scope;
+use crate::{
+    Error, Object, Ref, Result, Role, address_map, audit, collect, state, trace, turns, unique,
+};
+
+#[derive(Clone, Copy)]
+pub enum Handle {
+    Default,
+    Next,
+    Object(Ref<Object>),
+}
+
+/// The address of `name`, for the code at `caller`.
+#[inline]
+pub fn symbol(handle: Handle, name: &[u8], version: Wanted, caller: usize) -> Result<usize> {
+    let query = Query::new(name, version);
+    let reading = READERS.enter();
+    let calling_object = || {
+        address_map::find(caller)
+            .or_else(super::program)
+            .expect("the program is loaded")
+    };
+    let requester = match handle {
+        Handle::Object(object) => object,
+        Handle::Default => calling_object(),
+        Handle::Next => address_map::find(caller)
+            .ok_or_else(|| Error::new("", "RTLD_NEXT used in code not dynamically loaded"))?,
+    };
+    let found = find(handle, requester, &Lookup::new(query, &requester));
+    index_scopes_if_wanted(requester);
+    trace::binding(
+        &requester,
+        found.as_ref().map(|found| &*found.object),
+        &query,
+    );
+    let mut found = found.ok_or_else(|| Error::undefined_symbol(&requester, &query))?;
+    if found.is_unique() {
+        found = settle_unique(requester, query.hash, found);
+    }
+    let stand_in = found.stand_in(&query);
+    let is_plain = found.object.phase() >= Phase::Ready
+        && !found.is_indirect()
+        && !found.is_tls()
+        && !audit::is_active();
+    if is_plain {
+        return Ok(stand_in.unwrap_or_else(|| found.address()));
+    }
+    let (from, must_wait) = (
+        audit::is_active().then(calling_object),
+        found.object.phase() < Phase::Ready && !found.object.is_start_up,
+    );
+    // What follows runs foreign code or waits. The handle or the binding keeps the object loaded.
+    drop(reading);
+    if must_wait {
+        await_initialisation(found.object);
+    }
+    let address = if found.is_tls() {
+        found.object.tls_block() as usize + found.symbol.value()
+    } else {
+        found.resolve(stand_in)
+    };
+    Ok(from.map_or(address, |from| audit::bound_by_name(from, found, address)))
+}
+
+/// The scope that a handle stands for. The program's grows with each `RTLD_GLOBAL`.
+#[inline]
+fn scope_of(object: &Object) -> &Scope {
+    if object.role == Role::Program {
+        &object.namespace.global
+    } else {
+        &object.search_list
+    }
+}
+
+#[inline]
+fn find(handle: Handle, requester: Ref<Object>, lookup: &Lookup) -> Option<Definition> {
+    match handle {
+        // A link map that was never opened has no list, yet programs pass those too.
+        Handle::Object(object) => lookup.run(&object, |lookup| {
+            scope_of(&object)
+                .find(lookup)
+                .or_else(|| lookup.try_object(object))
+        }),
+        Handle::Default => loop {
+            let found = lookup.in_scopes_of(requester)?;
+            if collect::bind(requester, found.object) || lookup.accepts_dying {
+                break Some(found);
+            }
+        },
+        Handle::Next => {
+            let root = requester.roots.iter().next();
+            let scope = root
+                .as_ref()
+                .map_or(&requester.namespace.global, |root| &root.search_list);
+            scope.find_after(requester, lookup)
+        }
+    }
+}
+
+#[inline]
+fn index_scopes_if_wanted(requester: Ref<Object>) {
+    for scope in [&requester.namespace.global, &requester.search_list] {
+        if scope.wants_index()
+            && let Some(mut state) = state::try_enter()
+        {
+            scope.index_if_wanted(&mut state.garbage);
+        }
+    }
+}
+
+#[cold]
+fn settle_unique(requester: Ref<Object>, hash: u32, found: Definition) -> Definition {
+    let Ok(state) = state::enter() else {
+        return found;
+    };
+    if collect::is_dying(&found.object) {
+        return found;
+    }
+    let (first, is_new) = requester
+        .namespace
+        .members(&state)
+        .unique
+        .settle(hash, found);
+    if is_new {
+        unique::keep_definer(first.object);
+    }
+    first
+}
+
+/// Waits for another thread's constructor, unless that is evidently waiting itself.
+#[cold]
+fn await_initialisation(object: Ref<Object>) {
+    let Ok(mut state) = state::enter() else {
+        return;
+    };
+    while let Some(worker) = state
+        .turns
+        .holder_of(object)
+        .filter(|&worker| worker != ThreadId::current())
+    {
+        if state.turns.would_close_cycle(worker) || state.turns.shows_waiting(worker) {
+            return;
+        }
+        turns::wait_for(&mut state, worker);
+    }
+}

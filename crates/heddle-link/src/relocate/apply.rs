@@ -1,0 +1,227 @@
+//! Writing fixups into an object. Every place is checked to be the object's own writable memory.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use heddle_elf::format::DF_TEXTREL;
+use heddle_elf::relocations::packed_runs;
+use heddle_sys::memory::{self, page_size};
+use heddle_tls::arch::{self, Native, TLS};
+use heddle_tls::{Abi, ModuleId};
+
+use super::{Action, Fixup, Width};
+use crate::error::warn;
+use crate::link::tls_error;
+use crate::{Error, Object, Ref, Result};
+
+const WORD: usize = size_of::<usize>();
+
+pub(crate) struct Patcher {
+    object: Ref<Object>,
+    base: usize,
+    /// The segment of the last place, which is nearly always that of the next.
+    window: Range<usize>,
+    deferred: Vec<Fixup>,
+}
+
+impl Patcher {
+    pub fn new(object: Ref<Object>) -> Self {
+        Self {
+            object,
+            base: object.image.base,
+            window: 0..0,
+            deferred: Vec::new(),
+        }
+    }
+
+    pub fn object(&self) -> Ref<Object> {
+        self.object
+    }
+
+    pub fn into_deferred(self) -> Vec<Fixup> {
+        self.deferred
+    }
+
+    #[cold]
+    fn damage(&self, text: &'static str) -> Box<Error> {
+        Error::new(self.object.name(), text)
+    }
+
+    #[inline]
+    fn is_in_window(&self, place: usize, size: usize) -> bool {
+        place >= self.window.start && place.saturating_add(size) <= self.window.end
+    }
+
+    #[inline]
+    fn pointer(&mut self, place: usize, size: usize) -> Result<*mut u8> {
+        if !self.is_in_window(place, size) {
+            self.move_window(place, size)?;
+        }
+        Ok(self.base.wrapping_add(place) as *mut u8)
+    }
+
+    #[cold]
+    fn move_window(&mut self, place: usize, size: usize) -> Result<()> {
+        let load = self
+            .object
+            .image
+            .segments
+            .load_at(place)
+            .filter(|load| load.writable || self.object.dynamic.has_flag(DF_TEXTREL));
+        self.window = load.map_or(0..0, |load| load.start..load.end);
+        if self.is_in_window(place, size) {
+            Ok(())
+        } else {
+            Err(self.damage("a relocation lies outside the writable segments"))
+        }
+    }
+
+    #[inline]
+    fn write<T>(&mut self, place: usize, value: T) -> Result<()> {
+        // SAFETY: `pointer` has checked the place.
+        self.pointer(place, size_of::<T>())
+            .map(|pointer| unsafe { pointer.cast::<T>().write_unaligned(value) })
+    }
+
+    #[inline]
+    pub fn store(&mut self, place: usize, value: usize) -> Result<()> {
+        self.write(place, value)
+    }
+
+    #[inline]
+    pub fn load(&mut self, place: usize) -> Result<usize> {
+        // SAFETY: `pointer` has checked the place.
+        self.pointer(place, WORD)
+            .map(|pointer| unsafe { pointer.cast::<usize>().read_unaligned() })
+    }
+
+    /// Takes the faults of pages that are about to be written in one go, if they are enough.
+    pub fn prefault(&self, pages: Range<usize>) {
+        if pages.len() > page_size() {
+            memory::prefault_for_writing(
+                self.object.image.at(pages.start)..self.object.image.at(pages.end),
+            );
+        }
+    }
+
+    /// Adds the load address to each word that a RELR table names.
+    pub fn rebase_packed(&mut self, table: &[[u8; 8]]) -> Result<()> {
+        let base = self.base;
+        for (place, mut mask) in packed_runs(table).filter(|&(_, mask)| mask != 0) {
+            let first = mask.trailing_zeros() as usize;
+            mask >>= first;
+            let words = self
+                .pointer(
+                    place.wrapping_add(first * WORD),
+                    (mask.ilog2() as usize + 1) * WORD,
+                )?
+                .cast::<usize>();
+            while mask != 0 {
+                // SAFETY: `pointer` has checked all from the first word to the last.
+                unsafe {
+                    let word = words.add(mask.trailing_zeros() as usize);
+                    word.write_unaligned(word.read_unaligned().wrapping_add(base));
+                }
+                mask &= mask - 1;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn apply(&mut self, fixup: &Fixup) -> Result<()> {
+        match (fixup.action, fixup.width) {
+            (Action::Address, Width::Word) => self.store(fixup.place, fixup.address()),
+            _ => self.apply_rare(fixup),
+        }
+    }
+
+    fn apply_rare(&mut self, fixup: &Fixup) -> Result<()> {
+        match fixup.action {
+            Action::Address => self.store_result(fixup, fixup.address()),
+            Action::TlsModule => self.store(fixup.place, self.tls_module(fixup)?.get()),
+            Action::TlsStaticOffset => {
+                let refused = |refusal| tls_error(&fixup.target.unwrap_or(self.object), refusal);
+                let block = TLS
+                    .require_static(self.tls_module(fixup)?)
+                    .map_err(refused)?;
+                self.store(fixup.place, Native::tp_relative(block, fixup.value))
+            }
+            Action::TlsDescriptor => {
+                let module = fixup.target.map(|_| self.tls_module(fixup)).transpose()?;
+                self.write(fixup.place, arch::descriptor(module, fixup.value))
+            }
+            Action::Indirect | Action::Copy | Action::Audited => self.defer(fixup),
+        }
+    }
+
+    fn tls_module(&self, fixup: &Fixup) -> Result<ModuleId> {
+        let module = fixup.target.and_then(|target| target.tls_module());
+        module.ok_or_else(|| {
+            self.damage("a thread-local symbol belongs to an object without a TLS segment")
+        })
+    }
+
+    /// Checks now, while the batch can be undone, all that could go wrong later.
+    fn defer(&mut self, fixup: &Fixup) -> Result<()> {
+        let source = |target: Ref<Object>| target.image.segments.load_at(fixup.value).cloned();
+        match fixup.action {
+            Action::Copy => {
+                let load = fixup
+                    .target
+                    .and_then(source)
+                    .filter(|load| load.readable && fixup.extra <= load.end - fixup.value);
+                if load.is_none() && fixup.extra > 0 {
+                    return Err(self.damage("a copy relocation names data outside its library"));
+                }
+                self.pointer(fixup.place, fixup.extra)?;
+            }
+            Action::Indirect
+                if !fixup
+                    .target
+                    .is_some_and(|target| target.image.has_code_at(fixup.value)) =>
+            {
+                return Err(self.damage("an IFUNC resolver lies outside any code"));
+            }
+            _ => drop(self.pointer(
+                fixup.place,
+                if fixup.width == Width::Word { WORD } else { 4 },
+            )?),
+        }
+        self.deferred.push(*fixup);
+        Ok(())
+    }
+
+    pub(super) fn store_result(&mut self, fixup: &Fixup, result: usize) -> Result<()> {
+        let (value, fits) = match fixup.width {
+            Width::Word => return self.store(fixup.place, result),
+            Width::Unsigned32 => (result, u32::try_from(result).is_ok()),
+            Width::PcRelative32 => {
+                let distance = result.wrapping_sub(self.base.wrapping_add(fixup.place));
+                (distance, i32::try_from(distance.cast_signed()).is_ok())
+            }
+        };
+        if !fits {
+            warn(heddle_sys::text![
+                self.object.name(),
+                ": a symbol causes overflow in a 32-bit relocation"
+            ]);
+        }
+        self.write(fixup.place, value as u32)
+    }
+
+    pub(super) fn copy(&mut self, fixup: &Fixup) -> Result<()> {
+        // SAFETY: `defer` checked the source, and `pointer` checks the place.
+        self.pointer(fixup.place, fixup.extra)
+            .map(|to| unsafe { to.copy_from(fixup.address() as *const u8, fixup.extra) })
+    }
+}
+
+impl Fixup {
+    #[inline]
+    pub(super) fn address(&self) -> usize {
+        self.target
+            .map_or(self.value, |target| target.image.at(self.value))
+    }
+}

@@ -1,0 +1,205 @@
+//! Relocation in two steps: `plan` turns a relocation into a [`Fixup`], which says nothing of
+//! where objects are loaded, and `apply` carries one out. Launch plans store fixups, so replaying
+//! one uses the second step alone.
+
+mod apply;
+mod deferred;
+mod plan;
+
+use heddle_elf::format::DF_TEXTREL;
+use heddle_elf::relocations::{Relocation, Tables};
+use heddle_sys::text;
+
+pub(crate) use self::apply::Patcher;
+pub(crate) use self::deferred::finish;
+pub(crate) use self::plan::{Outcome, Planner};
+use crate::batch::Batch;
+use crate::launch_plan::{Plan, Recorder};
+use crate::trace::{self, Named, Topic};
+use crate::{Error, Object, Ref, Result, lazy};
+
+/// What to compute. Below, B is the target's load address, or 0 without a target.
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Debug,
+    zerocopy::Immutable,
+    zerocopy::IntoBytes,
+    zerocopy::KnownLayout,
+    zerocopy::TryFromBytes,
+)]
+#[repr(u8)]
+pub(crate) enum Action {
+    /// B + value.
+    Address,
+    /// What the resolver at B + value returns, plus `extra`.
+    Indirect,
+    /// A copy of the `extra` bytes at B + value.
+    Copy,
+    TlsModule,
+    /// The offset from the thread pointer of the target's variable at `value`.
+    TlsStaticOffset,
+    TlsDescriptor,
+    /// What the auditors make of the target's symbol number `value`.
+    Audited,
+}
+
+/// How the result is stored.
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Debug,
+    zerocopy::Immutable,
+    zerocopy::IntoBytes,
+    zerocopy::KnownLayout,
+    zerocopy::TryFromBytes,
+)]
+#[repr(u8)]
+pub(crate) enum Width {
+    Word,
+    Unsigned32,
+    /// Less the address of the place.
+    PcRelative32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Fixup {
+    /// A link-time address in the object being relocated.
+    pub place: usize,
+    pub action: Action,
+    pub width: Width,
+    pub target: Option<Ref<Object>>,
+    pub value: usize,
+    pub extra: usize,
+}
+
+pub(crate) fn tables_of(object: &Object) -> Tables<'static> {
+    // They were located when the object was loaded.
+    Tables::locate(&object.dynamic, &object.image).unwrap_or_default()
+}
+
+impl Batch {
+    /// Applies every fixup that needs no foreign code, and sets the others aside.
+    pub fn relocate(&mut self, order: &[Ref<Object>], plan: &mut Plan) -> Result<()> {
+        if !plan.is_stored() {
+            self.prepare_scopes(order);
+        }
+        for &object in order {
+            let is_lazy = lazy::suits(&object, self.options.is_lazy);
+            trace::say(Topic::Relocation, || {
+                text![
+                    "\nrelocation processing: ",
+                    Named(&object),
+                    if is_lazy { " (lazy)" } else { "" }
+                ]
+            });
+            if object.dynamic.has_flag(DF_TEXTREL) {
+                let result = object.image.set_text_writable(true);
+                result.map_err(|errno| {
+                    Error::system(
+                        object.name(),
+                        "cannot make segment writable for relocation",
+                        errno,
+                    )
+                })?;
+            }
+            let mut patcher = Patcher::new(object);
+            match plan {
+                Plan::Stored(replay) => replay.next_object(self, &mut patcher)?,
+                Plan::Recording(recorder) => {
+                    self.plan_and_apply(object, is_lazy, &mut patcher, Some(recorder))?
+                }
+                Plan::None => self.plan_and_apply(object, is_lazy, &mut patcher, None)?,
+            }
+            if is_lazy {
+                lazy::prepare(object, &mut patcher)?;
+            }
+            object.books(&self.state).deferred = patcher.into_deferred();
+        }
+        Ok(())
+    }
+
+    /// Indexes the scopes first, if there are lookups enough to pay for it.
+    fn prepare_scopes(&mut self, order: &[Ref<Object>]) {
+        let lookups = order
+            .iter()
+            .map(|object| self.expected_lookups(object))
+            .sum();
+        let root = order.first().and_then(|object| object.roots.iter().next());
+        for scope in core::iter::once(&self.namespace.global)
+            .chain(root.as_ref().map(|root| &root.search_list))
+        {
+            scope.expect(lookups);
+            scope.index_if_wanted(&mut self.state.garbage);
+        }
+    }
+
+    pub fn expected_lookups(&self, object: &Object) -> usize {
+        let tables = tables_of(object);
+        let bound_now = if lazy::suits(object, self.options.is_lazy) {
+            0
+        } else {
+            tables.plt.len()
+        };
+        tables
+            .general
+            .len()
+            .saturating_sub(object.dynamic.relative_count)
+            + bound_now
+    }
+
+    fn plan_and_apply(
+        &mut self,
+        object: Ref<Object>,
+        is_lazy: bool,
+        patcher: &mut Patcher,
+        mut recorder: Option<&mut Recorder>,
+    ) -> Result<()> {
+        let tables = tables_of(&object);
+        patcher.prefault(object.image.relro_pages());
+        patcher.rebase_packed(tables.packed)?;
+        let first_claim = self.unique.len();
+        let mut planner = Planner::new(&self.state, object, &mut self.unique);
+        for (table, is_lazy) in [(tables.general, false), (tables.plt, is_lazy)] {
+            for relocation in table {
+                let place = relocation.place();
+                let outcome = match relocation.is_relative() {
+                    true => Outcome::Relative(relocation.addend()),
+                    false => planner.plan(relocation, is_lazy)?,
+                };
+                match (outcome, &mut recorder) {
+                    (Outcome::Nothing, _) => {}
+                    (Outcome::Relative(address), None) => {
+                        patcher.store(place, object.image.at(address))?
+                    }
+                    (Outcome::Relative(address), Some(recorder)) => {
+                        recorder.add_relative(place, address, patcher.load(place)? == address);
+                        patcher.store(place, object.image.at(address))?;
+                    }
+                    (Outcome::Rebase, recorder) => {
+                        let address = patcher.load(place)?;
+                        recorder
+                            .iter_mut()
+                            .for_each(|recorder| recorder.add_relative(place, address, true));
+                        patcher.store(place, object.image.at(address))?;
+                    }
+                    (Outcome::Fixup(fixup), recorder) => {
+                        recorder
+                            .iter_mut()
+                            .for_each(|recorder| recorder.add(&fixup));
+                        patcher.apply(&fixup)?;
+                    }
+                }
+            }
+        }
+        trace::RELATIVE_RELOCATIONS.add(object.dynamic.relative_count);
+        if let Some(recorder) = recorder {
+            recorder.end_object(object, &self.unique[first_claim..]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,328 @@
+//! From a relocation to a fixup: symbol lookup, and the meaning of each kind.
+
+use alloc::vec::Vec;
+
+use heddle_elf::arch::SLOTS_HAVE_ADDENDS;
+use heddle_elf::relocations::{Kind, Relocation};
+use heddle_elf::symbols::{Query, Symbol};
+use heddle_elf::{Rela, Sym};
+use heddle_sys::text;
+use heddle_sys::text::Hex;
+use heddle_tls::Abi;
+use heddle_tls::arch::Native;
+
+use super::{Action, Fixup, Width};
+use crate::error::warn;
+use crate::lookup::{Definition, Lookup};
+use crate::state::State;
+use crate::{Error, Object, Ref, Result, audit, collect, trace};
+
+pub(crate) enum Outcome {
+    Nothing,
+    /// Store the run-time address of this link-time one.
+    Relative(usize),
+    /// Add the load address to what is there.
+    Rebase,
+    Fixup(Fixup),
+}
+
+/// The kinds of reference that can bind differently.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Data,
+    Call,
+    Copy,
+}
+
+#[derive(Clone, Copy)]
+struct Binding {
+    /// `None` for an undefined weak symbol.
+    definition: Option<Definition>,
+    stand_in: Option<usize>,
+}
+
+pub(crate) struct Planner<'a> {
+    state: &'a State,
+    object: Ref<Object>,
+    unique: &'a mut Vec<(u32, Definition)>,
+    /// Linkers sort relocations by symbol, so the last lookup often serves again.
+    last: Option<(usize, Class, Binding)>,
+    last_held: Ref<Object>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        state: &'a State,
+        object: Ref<Object>,
+        unique: &'a mut Vec<(u32, Definition)>,
+    ) -> Self {
+        Self {
+            state,
+            object,
+            unique,
+            last: None,
+            last_held: object,
+        }
+    }
+
+    /// The object that the last relocation bound to.
+    pub fn last_provider(&self) -> Option<Ref<Object>> {
+        Some(self.last?.2.definition?.object)
+    }
+
+    fn bind(&mut self, index: usize, class: Class) -> Result<(&'static Sym, Binding)> {
+        let object = self.object;
+        let damaged = || {
+            Error::new(
+                object.name(),
+                "a relocation names a symbol outside the symbol table",
+            )
+        };
+        let symbol = object.symbols.get(index).ok_or_else(damaged)?;
+        if let Some((_, _, binding)) = self.last.filter(|last| last.0 == index && last.1 == class) {
+            trace::REUSED_LOOKUPS.add(1);
+            return Ok((symbol, binding));
+        }
+        let mut binding = Binding {
+            definition: Some(Definition { object, symbol }),
+            stand_in: None,
+        };
+        if !symbol.is_local() {
+            let query = Query {
+                accepts_plt_entry: class != Class::Call,
+                ..object.symbols.query(index).ok_or_else(damaged)?
+            };
+            binding = self.look_up(query, symbol, class)?;
+        }
+        self.last = Some((index, class, binding));
+        Ok((symbol, binding))
+    }
+
+    fn look_up(&mut self, query: Query, symbol: &'static Sym, class: Class) -> Result<Binding> {
+        let object = self.object;
+        trace::LOOKUPS.add(1);
+        let lookup = Lookup {
+            skips_program: class == Class::Copy,
+            ..Lookup::new(query, &object)
+        };
+        let mut definition = lookup.for_reference(object, symbol);
+        match &mut definition {
+            None if !symbol.is_weak() => return Err(Error::undefined_symbol(&object, &query)),
+            None => {}
+            Some(found) if found.is_unique() && class != Class::Copy => {
+                let (first, is_new) = object
+                    .namespace
+                    .members(self.state)
+                    .unique
+                    .settle(query.hash, *found);
+                self.unique.extend(is_new.then_some((query.hash, first)));
+                *found = first;
+            }
+            Some(_) => {}
+        }
+        // Under the lock nothing starts dying, and what is dying was not found.
+        if let Some(target) = definition
+            .map(|found| found.object)
+            .filter(|&target| target != self.last_held)
+        {
+            collect::bind(object, target);
+            self.last_held = target;
+        }
+        trace::binding(
+            &object,
+            definition.as_ref().map(|found| &*found.object),
+            &query,
+        );
+        Ok(Binding {
+            definition,
+            stand_in: definition.and_then(|found| found.stand_in(&query)),
+        })
+    }
+
+    pub fn plan(&mut self, relocation: &Rela, is_lazy: bool) -> Result<Outcome> {
+        let (object, addend) = (self.object, relocation.addend());
+        let unknown = || {
+            Error::new(
+                object.name(),
+                text![
+                    "unexpected reloc type 0x",
+                    Hex(relocation.number() as usize, 2)
+                ],
+            )
+        };
+        let kind = relocation.kind().ok_or_else(unknown)?;
+        let plain = Fixup {
+            place: relocation.place(),
+            action: Action::Address,
+            width: Width::Word,
+            target: None,
+            value: addend,
+            extra: 0,
+        };
+        let class = match kind {
+            Kind::None => return Ok(Outcome::Nothing),
+            Kind::Relative => return Ok(Outcome::Relative(addend)),
+            Kind::JumpSlot if is_lazy && crate::arch::can_bind_lazily(&object, relocation) => {
+                return Ok(Outcome::Rebase);
+            }
+            Kind::IndirectRelative => {
+                return Ok(Outcome::Fixup(Fixup {
+                    action: Action::Indirect,
+                    target: Some(object),
+                    ..plain
+                }));
+            }
+            Kind::Copy => Class::Copy,
+            Kind::JumpSlot
+            | Kind::TlsModule
+            | Kind::TlsModuleOffset
+            | Kind::TlsStaticOffset
+            | Kind::TlsDescriptor => Class::Call,
+            _ => Class::Data,
+        };
+        let (reference, binding) = self.bind(relocation.symbol(), class)?;
+        let Some(Definition {
+            object: target,
+            symbol,
+        }) = binding.definition
+        else {
+            return Ok(undefined_weak(kind, plain));
+        };
+        let variable = Fixup {
+            target: Some(target),
+            value: symbol.value().wrapping_add(addend),
+            ..plain
+        };
+        let size = Fixup {
+            value: symbol.size().wrapping_add(addend),
+            ..plain
+        };
+        Ok(Outcome::Fixup(match kind {
+            Kind::TlsModule => Fixup {
+                action: Action::TlsModule,
+                ..variable
+            },
+            Kind::TlsModuleOffset => Fixup {
+                value: Native::dtp_relative(variable.value),
+                ..plain
+            },
+            Kind::TlsStaticOffset => Fixup {
+                action: Action::TlsStaticOffset,
+                ..variable
+            },
+            Kind::TlsDescriptor => Fixup {
+                action: Action::TlsDescriptor,
+                ..variable
+            },
+            Kind::Size => size,
+            Kind::Size32 => Fixup {
+                width: Width::Unsigned32,
+                ..size
+            },
+            Kind::Copy => {
+                if symbol.size() > reference.size() {
+                    let name = object.symbols.name(reference).unwrap_or_default();
+                    warn(text![
+                        "Symbol `",
+                        name,
+                        "' has different size in shared object, consider re-linking"
+                    ]);
+                }
+                Fixup {
+                    action: Action::Copy,
+                    value: symbol.value(),
+                    extra: symbol.size().min(reference.size()),
+                    ..variable
+                }
+            }
+            Kind::JumpSlot if audit::watches_bindings(&object) => Fixup {
+                action: Action::Audited,
+                value: target.symbols.index_of(symbol),
+                extra: binding.stand_in.unwrap_or(0),
+                ..variable
+            },
+            _ => address_fixup(
+                kind,
+                Definition {
+                    object: target,
+                    symbol,
+                },
+                binding.stand_in,
+                plain,
+            ),
+        }))
+    }
+}
+
+fn addend_and_width(kind: Kind, addend: usize) -> (usize, Width) {
+    match kind {
+        Kind::DataSlot | Kind::JumpSlot if !SLOTS_HAVE_ADDENDS => (0, Width::Word),
+        Kind::Absolute32 | Kind::Size32 => (addend, Width::Unsigned32),
+        Kind::PcRelative32 => (addend, Width::PcRelative32),
+        _ => (addend, Width::Word),
+    }
+}
+
+fn undefined_weak(kind: Kind, plain: Fixup) -> Outcome {
+    let (value, width) = addend_and_width(kind, plain.value);
+    match kind {
+        Kind::Copy | Kind::TlsModule | Kind::TlsModuleOffset | Kind::TlsStaticOffset => {
+            Outcome::Nothing
+        }
+        Kind::TlsDescriptor => Outcome::Fixup(Fixup {
+            action: Action::TlsDescriptor,
+            ..plain
+        }),
+        _ => Outcome::Fixup(Fixup {
+            value,
+            width,
+            ..plain
+        }),
+    }
+}
+
+#[inline]
+fn address_fixup(
+    kind: Kind,
+    definition: Definition,
+    stand_in: Option<usize>,
+    plain: Fixup,
+) -> Fixup {
+    let (addend, width) = addend_and_width(kind, plain.value);
+    let (target, value) = match stand_in {
+        Some(address) => {
+            // A launch plan needs it as an offset in the loader. Other namespaces have no plans.
+            let loader = definition
+                .object
+                .dependencies()
+                .iter()
+                .map(|dependency| dependency.object)
+                .find(|object| object.image.extent().contains(&address));
+            (
+                loader,
+                address.wrapping_sub(loader.map_or(0, |loader| loader.image.base)),
+            )
+        }
+        None => (
+            Some(definition.object).filter(|_| !definition.symbol.is_absolute()),
+            definition.symbol.value(),
+        ),
+    };
+    if definition.is_indirect() && stand_in.is_none() {
+        Fixup {
+            action: Action::Indirect,
+            width,
+            target,
+            value,
+            extra: addend,
+            ..plain
+        }
+    } else {
+        Fixup {
+            width,
+            target,
+            value: value.wrapping_add(addend),
+            ..plain
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! `$ORIGIN`, `$LIB` and `$PLATFORM`, and the system's own folders.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+
+use heddle_sys::file::{self, Status};
+use heddle_sys::once::Once;
+use heddle_sys::process;
+
+use crate::arch::{MULTIARCH_DIRECTORIES, MULTIARCH_PROBE};
+use crate::state::State;
+use crate::{Object, Ref, Role, settings};
+
+/// What the distribution's own loader has built in: Debian's layout, or else the usual one.
+pub fn system_directories() -> &'static [&'static str] {
+    static IS_MULTIARCH: Once<bool> = Once::new();
+    let is_multiarch = IS_MULTIARCH
+        .get()
+        .copied()
+        .unwrap_or_else(|| Status::of(MULTIARCH_PROBE).is_ok());
+    IS_MULTIARCH.set(is_multiarch);
+    if is_multiarch {
+        &MULTIARCH_DIRECTORIES
+    } else {
+        &["/lib64", "/usr/lib64"]
+    }
+}
+
+pub(super) fn is_in_system_directory(path: &[u8]) -> bool {
+    let is_inside = |rest: &[u8]| rest.is_empty() || rest.starts_with(b"/");
+    system_directories().iter().any(|directory| {
+        path.strip_prefix(directory.as_bytes())
+            .is_some_and(is_inside)
+    })
+}
+
+fn parent_of(path: &[u8]) -> Option<&[u8]> {
+    Some(&path[..path.iter().rposition(|&byte| byte == b'/')?.max(1)])
+}
+
+/// A relative path only means something until the program changes its folder.
+pub(super) fn remember_origin(state: &State, object: Ref<Object>) {
+    let path = object.path.to_bytes();
+    if !path.is_empty() && !path.starts_with(b"/") && object.file.is_some() {
+        let full = process::working_directory()
+            .map(|folder| [folder.strip_suffix(b"/").unwrap_or(&folder), b"/", path].concat());
+        object.books(state).paths.origin = full.as_deref().and_then(parent_of).map(Into::into);
+    }
+}
+
+/// The folder that holds the object.
+pub(crate) fn origin(state: &State, object: Ref<Object>) -> Option<Vec<u8>> {
+    let (path, known) = (
+        object.path.to_bytes(),
+        &mut object.books(state).paths.origin,
+    );
+    if path.is_empty() && known.is_none() {
+        let executable = file::read_link(c"/proc/self/exe")
+            .ok()
+            .filter(|path| path.starts_with(b"/"));
+        *known = executable
+            .as_deref()
+            .and_then(parent_of)
+            .or(settings().origin_path)
+            .map(Into::into);
+    }
+    known
+        .as_deref()
+        .or_else(|| parent_of(path).filter(|_| path.starts_with(b"/")))
+        .map(<[u8]>::to_vec)
+}
+
+/// What follows `$NAME` or `${NAME}`, if `text` starts with the part after the dollar.
+fn after_token<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    match text.strip_prefix(b"{") {
+        Some(braced) => braced.strip_prefix(name.as_bytes())?.strip_prefix(b"}"),
+        None => text.strip_prefix(name.as_bytes()).filter(|rest| {
+            !rest
+                .first()
+                .is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_')
+        }),
+    }
+}
+
+/// `path` without `.`, `..` and doubled slashes.
+fn normalised(path: &[u8]) -> Vec<u8> {
+    let mut parts = alloc::vec![&b""[..]];
+    for part in path.split(|&byte| byte == b'/') {
+        match part {
+            b"" | b"." => {}
+            b".." => parts.truncate((parts.len() - 1).max(1)),
+            _ => parts.push(part),
+        }
+    }
+    parts.join(&b'/')
+}
+
+/// `text` with its tokens replaced, or `None` if one has no value or may not be used.
+pub(crate) fn expand<'a>(
+    state: &State,
+    text: &'a [u8],
+    owner: Option<Ref<Object>>,
+) -> Option<Cow<'a, [u8]>> {
+    if !text.contains(&b'$') {
+        return Some(text.into());
+    }
+    let (mut out, mut rest, mut must_be_trusted) = (Vec::new(), text, false);
+    while let Some((&byte, after)) = rest.split_first() {
+        rest = after;
+        let token = |name| after_token(after, name).filter(|_| byte == b'$');
+        if let Some(after) = token("ORIGIN") {
+            let owner = owner.or_else(super::paths::program)?;
+            // Anyone can link a set-id program into a folder of their own.
+            if settings().secure {
+                (out.is_empty() && after.first().is_none_or(|&next| next == b'/')).then_some(())?;
+                must_be_trusted = owner.role == Role::Program;
+            }
+            out.extend(origin(state, owner)?);
+            rest = after;
+        } else if let Some(after) = token("PLATFORM") {
+            out.extend_from_slice(settings().platform?);
+            rest = after;
+        } else if let Some(after) = token("LIB") {
+            out.extend_from_slice(&system_directories()[0].as_bytes()[1..]);
+            rest = after;
+        } else {
+            out.push(byte);
+        }
+    }
+    (!must_be_trusted || is_in_system_directory(&normalised(&out))).then_some(out.into())
+}

@@ -1,0 +1,197 @@
+//! Loading the program and its libraries.
+
+use alloc::vec::Vec;
+
+use heddle_elf::format;
+use heddle_sys::process::{self, STDERR};
+use heddle_sys::text;
+
+use crate::batch::{Batch, Options, Request};
+use crate::debugger::{Activity, Rendezvous};
+use crate::object::Phase;
+use crate::order::{self, Purpose};
+pub use crate::resident::{Foreign, Resident};
+use crate::settings::host;
+use crate::state::STATE;
+use crate::trace::{self, Topic};
+use crate::turns::{self, Claim};
+use crate::{Error, Object, Ref, Result, Role, audit, initialise, link, settings};
+
+/// A library to load before the program's own, and what asked for it.
+pub struct Preload<'a> {
+    pub name: &'a [u8],
+    pub source: &'static str,
+}
+
+/// The base namespace while it is being filled. Its steps come in the order written here.
+pub struct Start {
+    pub(crate) batch: Batch,
+    pub(crate) preloaded: Vec<Ref<Object>>,
+}
+
+impl Start {
+    pub fn new(loader: Resident, rendezvous: &'static Rendezvous, is_inspection: bool) -> Self {
+        let mut state = STATE.lock();
+        state.loader = Some(loader);
+        let base = state.namespaces.create_base(rendezvous);
+        let options = Options {
+            is_start_up: true,
+            is_lazy: !settings().bind_now,
+            prefers_local: false,
+            is_inspection,
+        };
+        Self {
+            batch: Batch::new(state, base, options),
+            preloaded: Vec::new(),
+        }
+    }
+
+    pub fn adopt_program(&mut self, program: &Resident) -> Result<Ref<Object>> {
+        let object = self.batch.adopt(program, Role::Program)?;
+        self.batch.register(object, b"", None)
+    }
+
+    /// A name without a slash is searched for as a library's is.
+    pub fn map_program(&mut self, name: &[u8]) -> Result<Ref<Object>> {
+        let candidate = self.batch.search(name, None, false)?;
+        let object = self.batch.map(&candidate, Role::Program)?;
+        self.batch.register(object, b"", None)
+    }
+
+    pub(crate) fn program(&self) -> Ref<Object> {
+        self.batch.new[0]
+    }
+
+    pub fn add_vdso(&mut self, vdso: Option<&Resident>) -> Result<()> {
+        if let Some(vdso) = vdso {
+            let mut object = self.batch.adopt(vdso, Role::Vdso)?;
+            object.rename(heddle_sys::text::c_string(
+                object.dynamic.soname.unwrap_or_default(),
+            ));
+            self.batch.register(object, b"", None)?;
+        }
+        Ok(())
+    }
+
+    /// Loads the named auditors, then those that the program names itself.
+    pub fn load_auditors<'a>(&mut self, names: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let program = self.program();
+        let lists = program
+            .dynamic
+            .names(|tag| matches!(tag, format::DT_AUDIT | format::DT_DEPAUDIT).then_some(()));
+        let mut names: Vec<_> = names.collect();
+        lists
+            .flatten()
+            .for_each(|((), list)| names.extend(list.split(|&byte| byte == b':')));
+        names.retain(|name| !(name.is_empty() || settings().secure && name.contains(&b'/')));
+        if !names.is_empty() {
+            // The ABI fixes the program's place in static TLS, so it must come first.
+            link::place_tls(&program)?;
+            self.batch.state.unlocked(|| audit::load(&names))?;
+            for &object in &self.batch.new {
+                audit::prepare(object);
+                audit::opened(&mut self.batch.state, object);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load_libraries(&mut self, preloads: &[Preload]) -> Result<()> {
+        let (program, batch) = (self.program(), &mut self.batch);
+        batch.namespace.rendezvous.announce(Activity::Adding);
+        audit::activity(&mut batch.state, Some(program), Activity::Adding);
+        for Preload { name, source } in preloads {
+            match batch.load(name, Request::Preload(program)) {
+                Ok(object) => self.preloaded.extend(object),
+                Err(error) if error.is_unsupported_libc() => return Err(error),
+                Err(error) => process::print(
+                    STDERR,
+                    &text![
+                        "ERROR: ld.so: object '",
+                        name,
+                        "' from ",
+                        source,
+                        " cannot be preloaded (",
+                        error.text,
+                        "): ignored.\n"
+                    ],
+                ),
+            }
+        }
+        batch.load_dependencies()?;
+        let seeds: Vec<_> = [program]
+            .into_iter()
+            .chain(self.preloaded.iter().copied())
+            .collect();
+        let global = order::breadth_first(&mut batch.state, &seeds);
+        global
+            .iter()
+            .for_each(|object| object.books(&batch.state).is_global = true);
+        batch
+            .namespace
+            .global
+            .extend(&global, &mut batch.state.garbage);
+        Ok(())
+    }
+
+    /// Relocates everything and starts libc.
+    pub fn link(mut self) -> Result<Linked> {
+        let (program, batch) = (self.program(), &mut self.batch);
+        program.set_debug_entry(batch.namespace.rendezvous);
+        let global: Vec<_> = batch.namespace.global.iter().collect();
+        if !global.iter().any(|object| object.role == Role::Loader) {
+            batch.add_loader()?;
+        }
+        let closure = order::dependents_first(
+            &mut batch.state,
+            &global,
+            Purpose::Construction { is_new: true },
+        );
+        batch.link(&closure)?;
+        batch.namespace.global.drop_index(&mut batch.state.garbage);
+        program.books(&batch.state).open_count = 1;
+        batch.state.turns.claim(Claim::Opening(program));
+        initialise::resolve_all(&mut batch.state, &closure)?;
+        if let Some(&libc) = closure.iter().find(|object| object.is_libc) {
+            batch.state.unlocked(|| host().start_libc(libc));
+        }
+        batch.announce_consistency();
+        batch.state.reclaim();
+        Ok(Linked { program, closure })
+    }
+
+    /// Whether nothing has been done that another loader would trip over.
+    pub fn can_be_abandoned(&self) -> bool {
+        !audit::is_active()
+    }
+
+    /// Unmaps all that was loaded.
+    pub fn abandon(self) {
+        drop(self.batch.undo());
+    }
+}
+
+pub struct Linked {
+    program: Ref<Object>,
+    closure: Vec<Ref<Object>>,
+}
+
+impl Linked {
+    /// Runs the libraries' constructors, and returns the program's entry point.
+    pub fn initialise(self) -> Result<usize> {
+        let (Self { program, closure }, state) = (self, &mut STATE.lock());
+        if !program.image.has_code_at(program.image.entry) {
+            return Err(Error::new(program.name(), "has no entry point"));
+        }
+        initialise::construct_first(state, &closure, false);
+        state.unlocked(|| initialise::call_constructors(program.early_constructors()));
+        initialise::construct_all(state, &closure, false);
+        program.set_phase(Phase::Ready);
+        program.books(state).closure = closure.into();
+        turns::end_call(state);
+        trace::say(Topic::Calls, || {
+            text!["\ninitialize program: ", program.name(), "\n"]
+        });
+        Ok(program.image.at(program.image.entry))
+    }
+}

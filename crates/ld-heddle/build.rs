@@ -1,0 +1,26 @@
+//! Links the loader as the stock one is: a shared object with an entry point and no dependencies.
+
+fn main() {
+    let arch = std::env::var("CARGO_CFG_TARGET_ARCH").expect("set by Cargo");
+    let soname = match &*arch {
+        "x86_64" => "ld-linux-x86-64.so.2",
+        other => panic!("Heddle does not support {other}"),
+    };
+    let exports = format!("{}/exports/{arch}.map", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::rerun-if-changed={exports}");
+    for argument in [
+        "-shared",
+        "-nostartfiles",
+        "-nostdlib",
+        "-Wl,-e,_start",
+        "-Wl,-init,heddle_note_arguments",
+        // Leaves only relative relocations, which `_start` applies, and fails on any missing symbol.
+        "-Wl,-Bsymbolic,-z,defs",
+        // Launch plans are keyed by the build id.
+        "-Wl,--build-id,--hash-style=both",
+        &format!("-Wl,-soname,{soname}"),
+        &format!("-Wl,--version-script,{exports}"),
+    ] {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+}

@@ -1,0 +1,89 @@
+use alloc::vec::Vec;
+
+use heddle_glibc::Cpu;
+use heddle_glibc::arch::SaveInstruction;
+use heddle_glibc::host::Glibc;
+use heddle_link::VectorState;
+
+use crate::boot::Boot;
+
+pub const HWCAPS_FOLDERS: [&str; 3] = ["x86-64-v4", "x86-64-v3", "x86-64-v2"];
+
+/// Applies the loader's own relocations, which are all relative, and calls `start`. No Rust code
+/// can run before that, since any of it may read a relocated word.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub unsafe extern "C" fn _start() -> ! {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "lea r8, [rip + __ehdr_start]",
+        "lea rax, [rip + _DYNAMIC]",
+        "2:",
+        "cmp qword ptr [rax], {DT_RELA}",
+        "cmove rsi, [rax + 8]",
+        "cmp qword ptr [rax], {DT_RELASZ}",
+        "cmove rcx, [rax + 8]",
+        "add rax, 16",
+        "cmp qword ptr [rax], 0",
+        "jne 2b",
+        "add rsi, r8",
+        "add rcx, rsi",
+        "3:",
+        "mov rax, [rsi]",
+        "mov rdx, [rsi + 16]",
+        "add rdx, r8",
+        "mov [r8 + rax], rdx",
+        "add rsi, 24",
+        "cmp rsi, rcx",
+        "jb 3b",
+        "mov rdi, rsp",
+        "call {start}",
+        ".cfi_endproc",
+        DT_RELA = const heddle_elf::format::DT_RELA.0,
+        DT_RELASZ = const heddle_elf::format::DT_RELASZ.0,
+        start = sym crate::start,
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _dl_x86_get_cpu_features() -> *const u8 {
+    Glibc::cpu_features()
+}
+
+pub fn describe_processor(cpu: &Cpu) {
+    let area = cpu.save_area();
+    let components = if area.instruction == SaveInstruction::Fxsave {
+        0
+    } else {
+        area.mask
+    };
+    heddle_link::set_vector_state(VectorState {
+        components,
+        size: area.size,
+        is_compact: area.instruction == SaveInstruction::Xsavec,
+    });
+}
+
+/// The capability folders of glibc 2.36 and earlier, and their bits in `ld.so.cache`.
+pub fn legacy_hwcaps(boot: &Boot) -> (Vec<&'static [u8]>, u64) {
+    const TLS_BIT: u64 = 1 << 63;
+    let capabilities = boot.cpu.hwcap(0) as u64 & boot.tunables.hwcap_mask();
+    let platform_bit = match boot.platform() {
+        Some(b"haswell") => 1 << 50,
+        Some(b"xeon_phi") => 1 << 51,
+        _ => 0,
+    };
+    let named = [(4, &b"avx512_1"[..]), (2, b"x86_64")]
+        .into_iter()
+        .filter(|(bit, _)| capabilities & bit != 0)
+        .map(|(_, name)| name);
+    (
+        [&b"tls"[..]]
+            .into_iter()
+            .chain(boot.platform())
+            .chain(named)
+            .collect(),
+        TLS_BIT | platform_bit | capabilities,
+    )
+}

@@ -1,0 +1,265 @@
+//! From the initial stack to the program's entry point.
+
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use heddle_glibc::host::{Glibc, Process};
+use heddle_glibc::{Cpu, Tunables};
+use heddle_link::start::{Preload, Resident, Start};
+use heddle_link::trace::Topic;
+use heddle_link::{Error, Result, Settings};
+use heddle_sys::initial_stack::{InitialStack, tags};
+use heddle_sys::{file, memory, process};
+
+use crate::environment::Environment;
+use crate::options::Options;
+use crate::{arch, exports, listing, reports, secure};
+
+pub struct Boot {
+    pub stack: InitialStack,
+    pub environment: Environment,
+    pub options: Options,
+    pub cpu: Cpu,
+    pub tunables: Tunables,
+    pub secure: bool,
+}
+
+fn entries<'a>(list: &'a [u8], separators: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
+    list.split(|byte| separators.contains(byte))
+        .filter(|entry| !entry.is_empty())
+}
+
+impl Boot {
+    pub fn new(mut stack: InitialStack) -> Self {
+        stack
+            .auxiliary(tags::AT_PAGESZ)
+            .into_iter()
+            .for_each(memory::set_page_size);
+        let secure = stack
+            .auxiliary(tags::AT_SECURE)
+            .is_some_and(|flag| flag != 0);
+        // SAFETY: the kernel's environment.
+        let tunables = unsafe { Tunables::from_environment(stack.envp(), secure) };
+        let environment = Environment::read(&stack, secure);
+        if secure {
+            secure::harden(&mut stack);
+        }
+        Self {
+            cpu: Cpu::detect(&tunables),
+            stack,
+            environment,
+            options: Options::default(),
+            tunables,
+            secure,
+        }
+    }
+
+    pub fn kernel_program(&self) -> Resident {
+        let [headers, count, entry] = [tags::AT_PHDR, tags::AT_PHNUM, tags::AT_ENTRY]
+            .map(|tag| self.stack.auxiliary(tag).unwrap_or(0));
+        // SAFETY: the kernel's values.
+        unsafe { Resident::program(headers, count, entry) }
+    }
+
+    /// The `glibc-hwcaps` folders to search, best first.
+    pub fn hwcaps(&self) -> Vec<&'static [u8]> {
+        let is_unmasked = |name: &&[u8]| {
+            self.options
+                .hwcaps_mask
+                .is_none_or(|mask| entries(mask, b":").any(|entry| entry == *name))
+        };
+        entries(self.options.hwcaps_prepend, b":")
+            .chain(
+                self.cpu
+                    .hwcaps_folders()
+                    .map(str::as_bytes)
+                    .filter(is_unmasked),
+            )
+            .collect()
+    }
+
+    pub fn platform(&self) -> Option<&'static [u8]> {
+        self.cpu
+            .platform()
+            .or(self.stack.auxiliary_string(tags::AT_PLATFORM))
+            .map(CStr::to_bytes)
+    }
+
+    pub fn library_path(&self) -> &'static [u8] {
+        self.options
+            .library_path
+            .unwrap_or(self.environment.library_path)
+    }
+
+    fn settings(&self, program_name: &'static CStr) -> Settings {
+        let (environment, options) = (&self.environment, &self.options);
+        let (legacy_hwcaps, legacy_hwcap_bits) = arch::legacy_hwcaps(self);
+        Settings {
+            program_name,
+            secure: self.secure,
+            bind_now: environment.bind_now,
+            bind_not: environment.bind_not,
+            dynamic_weak: environment.dynamic_weak,
+            legacy_order: self.tunables.dynamic_sort() == 1,
+            library_path: self.library_path(),
+            inhibit_cache: options.inhibit_cache,
+            inhibit_rpath: options.inhibit_rpath,
+            origin_path: environment.origin_path,
+            platform: self.platform(),
+            hwcaps: self.hwcaps(),
+            isa_level: self.cpu.isa_level().into(),
+            legacy_hwcaps,
+            legacy_hwcap_bits,
+            tracing: reports::tracing(environment),
+            plan_homes: environment
+                .uses_plans
+                .then_some([environment.cache_home, environment.home]),
+        }
+    }
+
+    /// Sets the linker up. `loader` is the loader's own file.
+    pub fn begin(
+        &self,
+        program_name: &'static CStr,
+        loader: Resident,
+        is_inspection: bool,
+    ) -> Start {
+        if self.environment.show_auxv {
+            reports::show_auxiliary_vector(&self.stack);
+        }
+        heddle_link::configure(self.settings(program_name), &Glibc);
+        arch::describe_processor(&self.cpu);
+        exports::_r_debug.start(exports::_dl_debug_state, arch::own_address());
+        Start::new(loader, &exports::_r_debug, is_inspection)
+    }
+
+    /// Gives libc's side its facts, once the initial stack has its final form.
+    pub fn introduce_process(&self, foreign_rseq: Option<(usize, usize)>) {
+        exports::_dl_argv.store(self.stack.argv(), Relaxed);
+        exports::__libc_stack_end.store(self.stack.start(), Relaxed);
+        exports::__libc_enable_secure.store(self.secure.into(), Relaxed);
+        // SAFETY: the initial stack, which is only read from now on.
+        let stack = unsafe { InitialStack::new(self.stack.start()) };
+        let (secure, cpu, reserve) = (self.secure, self.cpu.clone(), self.environment.reserve);
+        Glibc::set_process(Process {
+            stack,
+            secure,
+            cpu,
+            exports: exports::for_host(),
+            reserve,
+            foreign_rseq,
+        });
+    }
+
+    /// Runs a program that the kernel has mapped. Returns only if its libc is not supported.
+    pub fn run_resident(
+        self,
+        program: &Resident,
+        loader_path: CString,
+        foreign_rseq: Option<(usize, usize)>,
+    ) -> Box<Error> {
+        let name = self
+            .stack
+            .arguments()
+            .next()
+            .unwrap_or(c"<program name unknown>");
+        let loader = own_file(loader_path).with_rebased(program.is_rebased);
+        let mut start = self.begin(name, loader, self.environment.lists);
+        self.introduce_process(foreign_rseq);
+        start
+            .adopt_program(program)
+            .unwrap_or_else(|error| error.exit());
+        self.run(start)
+    }
+
+    fn preloads<'a>(&self, file: &'a [u8]) -> Vec<Preload<'a>> {
+        let is_allowed = |name: &&[u8]| !self.secure || !name.contains(&b'/');
+        let lists = [
+            (self.environment.preload, "LD_PRELOAD"),
+            (self.options.preload, "--preload"),
+        ];
+        let asked = lists.into_iter().flat_map(|(list, source)| {
+            entries(list, b" :")
+                .filter(is_allowed)
+                .map(move |name| Preload { name, source })
+        });
+        let lines = file
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| line.split(|&byte| byte == b'#').next());
+        asked
+            .chain(
+                lines
+                    .flat_map(|line| entries(line, b" \t:"))
+                    .map(|name| Preload {
+                        name,
+                        source: "/etc/ld.so.preload",
+                    }),
+            )
+            .collect()
+    }
+
+    fn load(&self, start: &mut Start) -> Result<()> {
+        // SAFETY: the kernel maps the vDSO whole.
+        let vdso = self
+            .stack
+            .auxiliary(tags::AT_SYSINFO_EHDR)
+            .and_then(|address| unsafe { Resident::at(address, CString::default()) });
+        start.add_vdso(vdso.as_ref())?;
+        if !self.is_listing() {
+            // `heddle run` names the loader itself, for the sake of programs that start elsewhere.
+            let lists = self.environment.audit.iter().chain(&self.options.audit);
+            start.load_auditors(
+                lists
+                    .flat_map(|list| entries(list, b":"))
+                    .filter(|name| !crate::takeover::names_heddle(name)),
+            )?;
+        }
+        start.load_libraries(&self.preloads(&file::read(c"/etc/ld.so.preload").unwrap_or_default()))
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.environment.lists || self.options.lists
+    }
+
+    /// Loads the rest and enters the program. Returns only if its libc is not supported.
+    pub fn run(self, mut start: Start) -> Box<Error> {
+        let began = heddle_link::trace::wants(Topic::Statistics).then(process::monotonic_time);
+        match self.load(&mut start) {
+            Err(error) if error.is_unsupported_libc() && start.can_be_abandoned() => {
+                start.abandon();
+                return error;
+            }
+            Err(error) => error.exit(),
+            Ok(()) if self.is_listing() => listing::print(&self, &mut start),
+            Ok(()) => {}
+        }
+        let mut stack = self.into_stack();
+        if stack.auxiliary(tags::AT_BASE) != Some(0) {
+            stack.set_auxiliary(tags::AT_BASE, arch::own_address());
+        }
+        let loaded = began.map(|began| (began, process::monotonic_time()));
+        let linked = start.link().unwrap_or_else(|error| error.exit());
+        loaded.inspect(|&(began, loaded)| reports::print_statistics(began, loaded));
+        let entry = linked.initialise().unwrap_or_else(|error| error.exit());
+        // SAFETY: the program is linked, and the stack is as the kernel would have made it.
+        unsafe {
+            heddle_sys::arch::enter(
+                entry,
+                stack.start(),
+                heddle_link::run_all_destructors as *const () as usize,
+            )
+        }
+    }
+
+    fn into_stack(self) -> InitialStack {
+        self.stack
+    }
+}
+
+pub fn own_file(path: CString) -> Resident {
+    // SAFETY: the loader is mapped whole.
+    unsafe { Resident::at(arch::own_address(), path) }.expect("the loader is a valid file")
+}

@@ -1,0 +1,116 @@
+//! The variables that steer loading. `GLIBC_TUNABLES` and its aliases are read by the host.
+
+use alloc::vec::Vec;
+
+use heddle_sys::initial_stack::InitialStack;
+use heddle_sys::process::{self, STDERR};
+use heddle_sys::text;
+use heddle_sys::text::parse_size;
+
+#[derive(Default)]
+pub struct Environment {
+    pub library_path: &'static [u8],
+    pub preload: &'static [u8],
+    pub audit: Vec<&'static [u8]>,
+    pub origin_path: Option<&'static [u8]>,
+    pub bind_now: bool,
+    pub bind_not: bool,
+    pub dynamic_weak: bool,
+    pub show_auxv: bool,
+    pub debug: &'static [u8],
+    pub debug_output: Option<&'static [u8]>,
+    /// `LD_TRACE_LOADED_OBJECTS`, and the two that say how much to list.
+    pub lists: bool,
+    pub warns: bool,
+    pub is_verbose: bool,
+    pub reserve: Option<usize>,
+    pub uses_plans: bool,
+    pub cache_home: Option<&'static [u8]>,
+    pub home: Option<&'static [u8]>,
+}
+
+fn refuse(name: &[u8], value: &[u8], expected: &str) -> ! {
+    process::print(
+        STDERR,
+        &text![
+            "ld-heddle: ",
+            name,
+            "=",
+            value,
+            ": expected ",
+            expected,
+            "\n"
+        ],
+    );
+    process::exit(127)
+}
+
+impl Environment {
+    pub fn read(stack: &InitialStack, secure: bool) -> Self {
+        let mut environment = Self {
+            uses_plans: !secure,
+            ..Self::default()
+        };
+        for variable in stack
+            .environment_from(b"HLX")
+            .map(|variable| variable.to_bytes())
+        {
+            if let Some(equals) = variable.iter().position(|&byte| byte == b'=') {
+                let (name, value) = (&variable[..equals], &variable[equals + 1..]);
+                environment.note_for_all(name, value);
+                if !secure {
+                    environment.note_for_ordinary(name, value);
+                }
+            }
+        }
+        environment
+    }
+
+    /// The variables that set-id programs honour too, with ld.so(8)'s restrictions.
+    fn note_for_all(&mut self, name: &[u8], value: &'static [u8]) {
+        match name {
+            b"LD_PRELOAD" => self.preload = value,
+            b"LD_AUDIT" => self.audit.push(value),
+            b"LD_BIND_NOW" => self.bind_now = !value.is_empty(),
+            _ => {}
+        }
+    }
+
+    fn note_for_ordinary(&mut self, name: &[u8], value: &'static [u8]) {
+        match name {
+            b"LD_LIBRARY_PATH" => self.library_path = value,
+            b"LD_ORIGIN_PATH" => self.origin_path = Some(value),
+            b"LD_BIND_NOT" => self.bind_not = !value.is_empty(),
+            b"LD_DYNAMIC_WEAK" => self.dynamic_weak = true,
+            b"LD_SHOW_AUXV" => self.show_auxv = true,
+            b"LD_DEBUG" => self.debug = value,
+            b"LD_DEBUG_OUTPUT" => self.debug_output = Some(value),
+            b"LD_TRACE_LOADED_OBJECTS" => self.lists = true,
+            b"LD_WARN" => self.warns = !value.is_empty(),
+            b"LD_VERBOSE" => self.is_verbose = !value.is_empty(),
+            b"HOME" => self.home = self.home.or(Some(value)),
+            b"XDG_CACHE_HOME" => self.cache_home = self.cache_home.or(Some(value)),
+            b"HEDDLE_STATIC_TLS" | b"HEDDLE_CACHE" if value.trim_ascii().is_empty() => {}
+            b"HEDDLE_STATIC_TLS" => {
+                let size = parse_size(value).filter(|&size| size < 1 << 31);
+                self.reserve = Some(size.unwrap_or_else(|| {
+                    refuse(name, value, "a size below 2G, such as 512K or 64M")
+                }));
+            }
+            b"HEDDLE_CACHE" => {
+                self.uses_plans = match &*value.trim_ascii().to_ascii_lowercase() {
+                    b"on" | b"1" | b"yes" | b"true" => true,
+                    b"off" | b"0" | b"no" | b"false" => false,
+                    _ => refuse(name, value, "on or off"),
+                };
+            }
+            _ => {}
+        }
+    }
+
+    pub fn debug_options(&self) -> impl Iterator<Item = &'static [u8]> + use<> {
+        self.debug
+            .split(|byte| b" ,:".contains(byte))
+            .filter(|option| !option.is_empty())
+    }
+}

@@ -1,0 +1,134 @@
+//! The symbols that glibc, debuggers and sanitizers import from a loader.
+#![allow(non_upper_case_globals, reason = "the names are glibc's")]
+
+use core::ffi::c_char;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicIsize, AtomicPtr, AtomicU32, AtomicUsize};
+
+use heddle_glibc::globals::{RtldGlobal, RtldGlobalRo};
+use heddle_glibc::host::{self, Exports, Glibc, tcbs};
+use heddle_glibc::tunables::Callback;
+use heddle_link::debugger::Rendezvous;
+use heddle_link::{Object, Ref, audit, query};
+use heddle_tls::Tcb;
+
+macro_rules! variables {
+    ($($name:ident: $type:ty = $value:expr;)*) => {
+        $(#[unsafe(no_mangle)] pub static $name: $type = $value;)*
+    };
+}
+
+variables! {
+    _rtld_global: RtldGlobal = RtldGlobal::new();
+    _rtld_global_ro: RtldGlobalRo = RtldGlobalRo::new();
+    __rtld_global_ro_memset_non_temporal_threshold: AtomicUsize = AtomicUsize::new(0);
+    _r_debug: Rendezvous = Rendezvous::new();
+    _dl_argv: AtomicPtr<*const c_char> = AtomicPtr::new(null_mut());
+    __libc_stack_end: AtomicPtr<usize> = AtomicPtr::new(null_mut());
+    __libc_enable_secure: AtomicI32 = AtomicI32::new(0);
+    __nptl_initial_report_events: AtomicBool = AtomicBool::new(false);
+    __rseq_offset: AtomicIsize = AtomicIsize::new(0);
+    __rseq_size: AtomicU32 = AtomicU32::new(0);
+    __rseq_flags: u32 = 0;
+}
+
+pub fn for_host() -> Exports {
+    Exports {
+        global: &_rtld_global,
+        global_ro: &_rtld_global_ro,
+        rseq_offset: &__rseq_offset,
+        rseq_size: &__rseq_size,
+        memset_threshold: &__rtld_global_ro_memset_non_temporal_threshold,
+        report_events: &__nptl_initial_report_events,
+    }
+}
+
+/// Debuggers set a breakpoint here, so it must not share its address with another empty function.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn _dl_debug_state() {
+    core::hint::black_box(&_r_debug);
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn __tls_get_addr(index: *const [usize; 2]) -> *mut u8 {
+    heddle_tls::tls_get_addr!()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _dl_allocate_tls(tcb: Option<Tcb>) -> Option<Tcb> {
+    // SAFETY: libc passes a new stack's TCB. Others pass null, to have one made.
+    unsafe {
+        tcb.map_or_else(
+            || host::threadless::create(None, 0, 0),
+            |tcb| tcbs::allocate(tcb),
+        )
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _dl_allocate_tls_init(tcb: Tcb) -> Tcb {
+    // SAFETY: libc passes a cached stack's TCB.
+    unsafe { tcbs::recycle(tcb) };
+    tcb
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _dl_deallocate_tls(tcb: Tcb, frees_memory: bool) {
+    // SAFETY: the TCB of a thread that has ended; only one that the loader made is its to free.
+    unsafe {
+        if frees_memory {
+            host::threadless::free(tcb)
+        } else {
+            tcbs::release(tcb)
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __nptl_change_stack_perm(descriptor: Tcb) -> i32 {
+    // SAFETY: libc passes the thread that it is creating.
+    unsafe { host::make_new_stack_executable(descriptor) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _dl_get_tls_static_info(size: &mut usize, alignment: &mut usize) {
+    (*size, *alignment) = Glibc::static_tls();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _dl_find_dso_for_object(address: usize) -> Option<Ref<Object>> {
+    query::with_object_at(address, |object| object)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tunable_get_val(id: u32, out: *mut u8, callback: Option<Callback>) {
+    // SAFETY: libc's arguments.
+    Glibc::tunables().inspect(|tunables| unsafe { tunables.get_val(id, out, callback) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tunable_is_initialized(id: u32) -> bool {
+    Glibc::tunables().is_some_and(|tunables| tunables.is_initialized(id))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _dl_audit_preinit(program: Ref<Object>) {
+    audit::before_main(&program);
+}
+
+/// Records a call for `LD_PROFILE`, which Heddle does not offer.
+#[unsafe(no_mangle)]
+extern "C" fn _dl_mcount() {}
+
+macro_rules! never_called {
+    ($($name:ident)*) => {
+        $(#[unsafe(no_mangle)] extern "C" fn $name() -> ! { host::unexpected_call() })*
+    };
+}
+
+never_called! {
+    _dl_audit_symbind_alt _dl_catch_exception _dl_exception_create _dl_fatal_printf _dl_rtld_di_serinfo
+    _dl_signal_error _dl_signal_exception
+}

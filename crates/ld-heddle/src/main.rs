@@ -1,0 +1,60 @@
+//! Heddle's loader: a program's interpreter, a command, or an audit module that takes over.
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod arch;
+mod boot;
+mod command;
+mod environment;
+mod exports;
+mod extensions;
+mod handover;
+mod help;
+mod listing;
+mod memory_functions;
+mod options;
+mod reports;
+mod runtime;
+mod secure;
+mod takeover;
+
+use heddle_link::start::Resident;
+use heddle_sys::initial_stack::{InitialStack, tags};
+
+use crate::boot::Boot;
+
+/// Stands in as the TCB until the real one can be laid out. The locks need an identity, and the
+/// layout probes run libc code. The thread pointer is set to its middle.
+#[repr(C, align(4096))]
+struct ScratchTcb([u8; 8192]);
+
+static mut SCRATCH_TCB: ScratchTcb = ScratchTcb([0; 8192]);
+
+/// Called by `_start` once the loader has relocated itself.
+unsafe extern "C" fn start(stack: *mut usize) -> ! {
+    // SAFETY: the kernel's stack, and memory that nothing else uses.
+    let stack = unsafe {
+        heddle_sys::arch::set_thread_pointer((&raw mut SCRATCH_TCB).cast::<u8>().add(4096));
+        InitialStack::new(stack)
+    };
+    let boot = Boot::new(stack);
+    if boot.stack.auxiliary(tags::AT_ENTRY) == Some(arch::_start as *const () as usize) {
+        command::run(boot)
+    }
+    let (program, stack) = (boot.kernel_program(), boot.stack.start());
+    let path = interpreter_of(&program);
+    let refusal = boot.run_resident(&program, path, None);
+    // SAFETY: the kernel's stack, whose lists the loader has finished with.
+    handover::to_interpreter(&refusal, unsafe { InitialStack::new(stack) })
+}
+
+/// The path by which the kernel found the loader.
+fn interpreter_of(program: &Resident) -> alloc::ffi::CString {
+    program
+        .image()
+        .ok()
+        .and_then(|image| image.interpreter())
+        .unwrap_or_default()
+}
