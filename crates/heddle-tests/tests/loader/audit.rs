@@ -46,7 +46,9 @@ fn an_auditor_can_redirect_and_refuse_a_search() {
     let aliased = run.steps("open libfixalias.so now; call libfixalias.so who");
     aliased.both_print("+b|+a|b|-a|-b");
     let banned = run.steps("open libfixbanned.so now; mapped libfixbanned");
-    assert_reports(&banned, "gone\n");
+    // Only the stock loader leaves the file's name out of the message.
+    let view = banned.same_view(|outcome| outcome.stdout.replace("libfixbanned.so: ", ""));
+    assert!(view.contains("No such file or directory\ngone\n"), "{view}");
 }
 
 #[test]

@@ -208,19 +208,24 @@ fn a_damaged_dynamic_section() {
     victim.assert_each(loaded_or_refused);
 }
 
+fn damage_tables(flags: &str) {
+    let mut victim = Victim::new(flags);
+    // The first segment holds the hash, symbol, string, version and relocation tables.
+    let tables = victim.program_headers().end..victim.segments(PT_LOAD)[0].end;
+    victim.damage(tables, 3, 500);
+    victim.assert_each(loaded_or_refused);
+}
+
 #[test]
 fn damaged_tables() {
+    needs!(X86_64);
+    damage_tables("");
+}
+
+#[test]
+fn damaged_sysv_hash_and_packed_relocation_tables() {
     needs!(X86_64, SystemLibc);
-    for flags in [
-        "",
-        "-Wl,--hash-style=sysv,-z,pack-relative-relocs -mtls-dialect=gnu2",
-    ] {
-        let mut victim = Victim::new(flags);
-        // The first segment holds the hash, symbol, string, version and relocation tables.
-        let tables = victim.program_headers().end..victim.segments(PT_LOAD)[0].end;
-        victim.damage(tables, 3, 500);
-        victim.assert_each(loaded_or_refused);
-    }
+    damage_tables("-Wl,--hash-style=sysv,-z,pack-relative-relocs -mtls-dialect=gnu2");
 }
 
 #[test]

@@ -87,8 +87,11 @@ fn mistakes_are_reported() {
     let dir = Scratch::new("linking");
     dir.write("text", "not ELF\n".repeat(20));
     for file in ["./absent", "./text", "./"] {
-        let stock = loader(&dir, file).same_as_stock();
-        stock.assert_fails(127, &["error while loading shared libraries"]);
+        let run = loader(&dir, file);
+        // The stock loader has words for only a few error numbers.
+        run.same_view(|outcome| outcome.stderr.replace("Error 21", "Is a directory"));
+        run.stock()
+            .assert_fails(127, &["error while loading shared libraries"]);
     }
     for (words, phrase) in [
         ("--inhibit-cache", "missing program name"),

@@ -135,7 +135,6 @@ fn the_variable_as_people_type_it() {
     let odd = OsStr::from_bytes(b"caf\xe9 \xff");
     dir.copy("there/libx.so", dir.path(odd).join("libx.so"));
     let run = bare_script(&dir, "script", "-lx").steps(WHO);
-    let too_long = format!("{}:there", "long/".repeat(2000));
     for (value, winner) in [
         (":there", "here"),
         ("absent::there", "here"),
@@ -148,11 +147,18 @@ fn the_variable_as_people_type_it() {
         run.env("LD_LIBRARY_PATH", value).both_print(winner);
     }
     run.env("LD_LIBRARY_PATH", odd).both_print("there");
-    run.env("LD_LIBRARY_PATH", too_long).same_as_stock();
     for value in ["", " there", "there\r"] {
         let stock = run.env("LD_LIBRARY_PATH", value).same_as_stock();
         stock.assert_fails(127, &["libx.so"]);
     }
+}
+
+#[test]
+fn an_overlong_entry_ends_the_search_of_its_list() {
+    let dir = places(&["there"]);
+    let run = bare_script(&dir, "script", "-Lthere -lx");
+    let run = run.env("LD_LIBRARY_PATH", format!("{}:there", "long/".repeat(2000)));
+    run.same_as_stock().assert_fails(127, &["libx.so"]);
 }
 
 #[test]
