@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# What the scripts need of the machine. Source this file from the root of the repository.
+
+die() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+# Installs the Debian packages that are missing, or names them and fails.
+need_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "$0: this is not Debian; going on in case it has the likes of: $*" >&2
+    return
+  fi
+  for package; do
+    dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  ((EUID == 0)) || as_root=(sudo --non-interactive)
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qqy)
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable source fails the update, yet the others may have all that is needed.
+  "${apt[@]}" update || true
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "packages are missing. As root, run: apt-get install ${missing[*]}"
+}
+
+# Makes sure of a linker and a recent enough Rust. Debian 12 packages one as cargo-web.
+need_rust() {
+  local wanted found
+  need_packages gcc libc6-dev ca-certificates
+  command -v cargo >/dev/null || need_packages cargo-web
+  wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  found=$(rustc --version | cut -d ' ' -f 2)
+  printf '%s\n' "$wanted" "$found" | sort --version-sort --check=quiet ||
+    die "Rust $wanted or later is needed, not $found. Run \`rustup update\`, or install Debian's cargo-web."
+}
+
+# What `cargo test` runs, beside the compiler.
+need_test_packages() {
+  need_rust
+  need_packages bubblewrap g++ clang libclang-rt-dev lld patchelf qemu-user \
+    curl default-jdk-headless ffmpeg git nodejs openssl perl python3 \
+    gdb linux-perf valgrind libc6-dbg libjemalloc2 libtcmalloc-minimal4
+  bwrap --dev-bind / / true ||
+    die "the tests need private mount namespaces. Run a container with --privileged."
+}
+
+# Where `cargo build --release` puts programs.
+release_folder() {
+  realpath -m "${CARGO_TARGET_DIR:-target}/release"
+}
