@@ -30,8 +30,8 @@ pub(super) struct Attributes {
     /// 0 for the default.
     stack_size: usize,
     extension: *mut c_void,
-    /// libc does not use this word. It holds what rounding to pages added to the size.
-    padding: usize,
+    /// libc does not use this word. It holds how much of the size is not the program's.
+    addition: usize,
     rest: [u8; ATTRIBUTES_SIZE - 56],
 }
 
@@ -48,21 +48,25 @@ impl Attributes {
         }
     }
 
-    /// The size that the program set, or the default. One from `pthread_getattr_np` has libc's
-    /// flag, and reports the whole block.
+    /// The size that the program set, or the default.
     pub fn requested_size(&self) -> usize {
-        let mut size = 0;
+        if self.stack_size != 0 {
+            return self.stack_size - self.addition;
+        }
+        let mut default = 0;
         // SAFETY: the function's type; it supplies the default.
         unsafe {
             libc_function!(pthread_attr_getstacksize: fn(&Self, &mut usize) -> c_int)(
-                self, &mut size,
+                self,
+                &mut default,
             )
         };
-        if self.flags & USES_STACK_ADDRESS != 0 && self.stack_size != 0 {
-            size
-        } else {
-            size.saturating_sub(SHAPE.stack_addition + self.padding)
-        }
+        default.saturating_sub(SHAPE.stack_addition)
+    }
+
+    /// Whether it comes from `pthread_getattr_np`, and so describes libc's whole block.
+    fn describes_thread(&self) -> bool {
+        self.flags & USES_STACK_ADDRESS != 0
     }
 
     /// False if the size is too large for any stack.
@@ -72,15 +76,20 @@ impl Attributes {
         else {
             return false;
         };
-        (self.stack_size, self.padding) = (total, total - SHAPE.stack_addition - size);
+        (self.stack_size, self.addition) = (total, total - size);
         self.flags &= !USES_STACK_ADDRESS;
         true
     }
 
-    /// For a libc stack as large as the caller's.
+    /// The same size, explicitly, on a stack of libc's.
     pub fn without_stack_address(mut self) -> Self {
         self.request(self.requested_size().max(PTHREAD_STACK_MIN));
         self
+    }
+
+    /// Notes that the top of a thread's block is its static TLS.
+    pub fn report_addition(&mut self) {
+        self.addition = SHAPE.stack_addition.min(self.stack_size);
     }
 
     /// Describes the stack on which a thread really runs.
@@ -147,17 +156,30 @@ pub(super) extern "C" fn get_stack(
     start: &mut usize,
     size: &mut usize,
 ) -> c_int {
-    *size = if attributes.stack_size == 0 {
-        0
-    } else {
-        attributes.requested_size()
-    };
+    // TSan checks that a thread's range takes in its TLS.
+    *size = attributes.stack_size
+        - if attributes.describes_thread() {
+            0
+        } else {
+            attributes.addition
+        };
     *start = attributes.stack_top.wrapping_sub(*size);
     0
 }
 
+/// With `pthread_attr_getstacksize`, it gives the part of a thread's block that is really stack.
+pub(super) extern "C" fn get_stack_top(attributes: &Attributes, top: &mut usize) -> c_int {
+    *top = attributes.stack_top
+        - if attributes.describes_thread() {
+            attributes.addition
+        } else {
+            0
+        };
+    0
+}
+
 pub(super) extern "C" fn set_stack_top(attributes: &mut Attributes, top: usize) -> c_int {
-    if attributes.flags & USES_STACK_ADDRESS != 0 {
+    if attributes.describes_thread() {
         *attributes = attributes.without_stack_address();
     }
     attributes.stack_top = top;
@@ -168,8 +190,10 @@ pub(super) extern "C" fn set_default(attributes: &Attributes) -> c_int {
     if attributes.stack_top != 0 {
         return EINVAL;
     }
+    // libc would keep the old size with the new attribute's note of the addition.
+    let attributes = attributes.without_stack_address();
     // SAFETY: the function's type.
-    unsafe { libc_function!(pthread_setattr_default_np: fn(&Attributes) -> c_int)(attributes) }
+    unsafe { libc_function!(pthread_setattr_default_np: fn(&Attributes) -> c_int)(&attributes) }
 }
 
 /// Its callers pass the result to `pthread_attr_setstacksize`, which adds static TLS itself.

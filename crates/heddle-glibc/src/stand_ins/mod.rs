@@ -42,6 +42,7 @@ table! {
     "pthread_attr_setstacksize" => Use::Own(attributes::set_stack_size as _),
     "pthread_attr_getstacksize" => Use::Own(attributes::get_stack_size as _),
     "pthread_attr_getstack" => Use::Own(attributes::get_stack as _),
+    "pthread_attr_getstackaddr" => Use::Own(attributes::get_stack_top as _),
     "__pthread_get_minstack" => Use::Own(attributes::minimum_stack as _),
     // A caller's stack has no room for the reserve, so libc must not learn of it. The thread gets
     // a libc stack for its TCB, and moves to the caller's to run.

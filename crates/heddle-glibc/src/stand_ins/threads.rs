@@ -11,6 +11,7 @@ use crate::arch::descriptor_offset;
 use crate::host::CONTRACT;
 use crate::host::libc::libc_function;
 use crate::host::thread_state::{Launch, StartRoutine, ThreadState};
+use crate::thread::Thread;
 
 unsafe extern "C" fn start_on_callers_stack(_: *mut c_void) -> *mut c_void {
     let Launch {
@@ -69,6 +70,8 @@ pub(super) unsafe extern "C" fn get_attributes(
         let launch = ThreadState::of(tcb).launch.get();
         if result == 0 && launch.stack_top != 0 {
             (*attributes).report_stack(launch.stack_top, launch.stack_size);
+        } else if result == 0 && Thread::at(&CONTRACT.layout, tcb.at(0)).stack().start != 0 {
+            (*attributes).report_addition();
         }
         result
     }

@@ -81,7 +81,7 @@ impl<'a> Event<'a> {
                 } else {
                     has(from, BIND_FROM) && has(to, BIND_TO)
                 };
-                wanted.then(|| (number, auditor, from.cookie.as_ptr(), to.cookie.as_ptr()))
+                wanted.then_some((number, auditor, from.cookie.as_ptr(), to.cookie.as_ptr()))
             })
     }
 

@@ -121,7 +121,7 @@ impl Search<'_> {
         let skips_defaults = self
             .requester
             .is_some_and(|requester| requester.dynamic.has_flag_1(DF_1_NODEFLIB));
-        if !settings().inhibit_cache && !(self.needs_set_user_id && settings().secure) {
+        if !(settings().inhibit_cache || self.needs_set_user_id && settings().secure) {
             trace::say(Topic::Libs, || text![" search cache=", cache::PATH]);
             let listed = self.cache.find(name).filter(|path| {
                 !(skips_defaults && tokens::is_in_system_directory(path.to_bytes()))

@@ -56,6 +56,7 @@ fn with_both_views<const N: usize, R>(
         for index in (0..N).filter(|&index| (*xmm)[index] != before[index]) {
             (*vector)[index][0] = (*xmm)[index];
         }
+        *xmm = (*vector).map(|vector| vector[0]);
         result
     }
 }
