@@ -100,8 +100,10 @@ impl Workshop {
         Ok(workshop)
     }
 
+    /// In `LD_AUDIT`, Heddle takes over only under its own name.
     pub fn loader(&self, side: Side) -> PathBuf {
-        self.root.join(side.folder()).join("ld.so")
+        let name = format!("ld-{}", side.folder());
+        self.root.join(side.folder()).join(name)
     }
 
     /// The programs' `HOME` and `XDG_CACHE_HOME`.
