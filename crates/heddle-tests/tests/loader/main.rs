@@ -12,6 +12,7 @@ mod init_order;
 mod libc_services;
 mod linking;
 mod locks;
+mod plans;
 mod queries;
 mod real_programs;
 mod relocation;

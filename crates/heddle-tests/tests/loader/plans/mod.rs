@@ -1,0 +1,128 @@
+//! A launch plan saves time and never changes a result.
+
+mod bindings;
+mod staleness;
+mod storage;
+
+use std::fs;
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use heddle_tests::{Outcome, Run, Scratch, Way, loader};
+
+const FOLDER: &str = ".cache/heddle";
+
+/// How many objects were relocated by a plan, in each process that had `LD_DEBUG=statistics`.
+/// Only Heddle prints the figure.
+fn planned_objects(outcome: &Outcome) -> Vec<usize> {
+    let figure = |line: &str| line.split_once("by a launch plan: ")?.1.parse().ok();
+    let figures: Vec<_> = outcome.stderr.lines().filter_map(figure).collect();
+    assert!(!figures.is_empty(), "Heddle did not run it\n{outcome}");
+    figures
+}
+
+fn used_plan(outcome: &Outcome) -> bool {
+    planned_objects(outcome)[0] > 0
+}
+
+/// Repeats a run, which must print `expected` each time, until it starts from a plan. Files that
+/// have only just changed get none.
+#[track_caller]
+fn until_planned(expected: &str, run: impl Fn() -> Outcome) {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    for attempt in 0.. {
+        let outcome = run();
+        outcome.assert_prints(expected);
+        if used_plan(&outcome) {
+            return;
+        }
+        assert!(
+            attempt < 5 || Instant::now() < deadline,
+            "no plan is used\n{outcome}"
+        );
+        sleep(Duration::from_millis(30));
+    }
+}
+
+fn edition(number: u8) -> String {
+    format!("edition {number}\n")
+}
+
+/// main.c and the first edition of its library, with one way to start them.
+struct Case {
+    dir: Scratch,
+    way: Way,
+}
+
+impl Case {
+    /// Runs a test on a new case for each kind of start: the program is mapped by Heddle in one,
+    /// and by the kernel in the other. ([`Way::Interpreter`] makes a new file for every run.)
+    fn each(test: impl Fn(&Case)) {
+        for way in [Way::Command, Way::Mounted] {
+            let dir = Scratch::new("plans");
+            let case = Case { dir, way };
+            case.build_library("libmany.so", 1, "");
+            case.build_program("");
+            test(&case);
+        }
+    }
+
+    fn build_library(&self, name: &str, edition: u8, flags: &str) -> PathBuf {
+        // Without a build id, editions start with the same bytes.
+        let recipe = "many.c -fno-toplevel-reorder -Wl,--build-id=none";
+        self.dir
+            .bare_library(name, &format!("{recipe} -DEDITION={edition} {flags}"))
+    }
+
+    fn build_program(&self, flags: &str) {
+        let _ = self.dir.program("main", &format!("main.c -lmany {flags}"));
+    }
+
+    fn program(&self) -> Run<'_> {
+        self.dir.command("./main").env("LD_DEBUG", "statistics")
+    }
+
+    /// Runs shell commands, in which `"$@"` starts the program.
+    fn shell(&self, commands: &str) -> Outcome {
+        let shell = self.dir.command("/bin/sh");
+        let shell = shell.args(["-ec", commands, "sh", "env", "LD_DEBUG=statistics"]);
+        let main = self.dir.path("main");
+        match self.way {
+            Way::Command => shell.arg(loader()).arg(main).stock(),
+            way => shell.arg(main).run(way),
+        }
+    }
+
+    #[track_caller]
+    fn gets_plan(&self, run: &Run, expected: &str) {
+        until_planned(expected, || run.run(self.way));
+    }
+
+    /// Stores the plan of the plain program, and returns its file.
+    #[track_caller]
+    fn store_plan(&self) -> PathBuf {
+        self.gets_plan(&self.program(), &edition(1));
+        let [plan] = self.stored().try_into().expect("one plan");
+        plan
+    }
+
+    /// Leaves the files old enough to be planned, and no folder of plans.
+    #[track_caller]
+    fn settle(&self) {
+        self.store_plan();
+        fs::remove_dir_all(self.dir.path(".cache")).unwrap();
+    }
+
+    fn stored(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.dir.path(FOLDER)).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+}
+
+/// Asserts that the first edition ran, without a plan.
+#[track_caller]
+fn assert_unplanned(outcome: &Outcome) {
+    outcome.assert_prints(&edition(1));
+    assert!(!used_plan(outcome), "a plan was used\n{outcome}");
+}

@@ -1,0 +1,257 @@
+//! The folder of plans is damaged, unusable, contended or somebody else's.
+
+use std::fs::{self, File, Permissions};
+use std::io::{Write, stderr};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+
+use heddle_tests::{Scratch, needs};
+
+use super::{Case, FOLDER, assert_unplanned, edition, planned_objects, until_planned, used_plan};
+use crate::linking::Random;
+
+const SIGKILL: i32 = 9;
+const SIGSYS: i32 = 31;
+
+#[test]
+fn the_second_run_uses_a_private_plan_for_every_object() {
+    Case::each(|case| {
+        case.settle();
+        assert_unplanned(&case.program().run(case.way));
+        let second = case.program().run(case.way);
+        second.assert_prints(&edition(1));
+        assert!(planned_objects(&second)[0] >= 3, "{second}");
+        for path in [case.dir.path(FOLDER), case.store_plan()] {
+            assert_eq!(path.metadata().unwrap().mode() & 0o077, 0, "{path:?}");
+        }
+    });
+}
+
+#[test]
+fn a_small_program_gets_no_plan() {
+    needs!(SystemLibc);
+    let dir = Scratch::new("plans");
+    dir.command("/usr/bin/true").passes();
+    assert!(!dir.path(".cache").exists());
+}
+
+#[test]
+fn heddle_cache_off_neither_reads_nor_writes() {
+    Case::each(|case| {
+        let off = case.program().env("HEDDLE_CACHE", "off");
+        case.settle();
+        assert_unplanned(&off.run(case.way));
+        assert!(!case.dir.path(".cache").exists());
+        case.store_plan();
+        assert_unplanned(&off.run(case.way));
+    });
+}
+
+#[test]
+fn a_damaged_plan_is_passed_over_and_replaced() {
+    Case::each(|case| {
+        let plan = case.store_plan();
+        let whole = fs::read(&plan).unwrap();
+        let mut random = Random(1);
+        let cut = [0, 7, 32, 33, whole.len() / 2, whole.len() - 1];
+        let mut damaged = cut.map(|length| whole[..length].to_vec()).to_vec();
+        damaged.extend([vec![0; whole.len()], whole.repeat(2)]);
+        let header = (0..40).step_by(4);
+        for place in header.chain((0..10).map(|_| random.below(whole.len()))) {
+            let mut bytes = whole.clone();
+            bytes[place] ^= 1 << (place % 8);
+            damaged.push(bytes);
+        }
+        for bytes in damaged {
+            fs::write(&plan, bytes).unwrap();
+            assert_unplanned(&case.program().run(case.way));
+            assert!(fs::read(&plan).unwrap() == whole, "it is not replaced");
+        }
+    });
+}
+
+#[test]
+fn something_else_in_a_plans_place_is_passed_over() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        let plan = case.store_plan();
+        let name = plan.file_name().unwrap().display();
+        case.build_library("2/libmany.so", 2, "");
+        case.gets_plan(&case.program().env("LD_LIBRARY_PATH", "2"), &edition(2));
+        for make in ["cp *.plan", "mkfifo", "mkdir", "ln -s nowhere"] {
+            let commands = format!(r#"cd {FOLDER}; rm -r {name}; {make} {name}; "$@""#);
+            assert_unplanned(&case.shell(&commands));
+        }
+    });
+}
+
+#[test]
+fn a_plan_that_others_can_write_is_not_used() {
+    Case::each(|case| {
+        for mode in [0o620, 0o602] {
+            fs::set_permissions(case.store_plan(), Permissions::from_mode(mode)).unwrap();
+            assert_unplanned(&case.program().run(case.way));
+        }
+    });
+}
+
+#[test]
+fn another_users_plan_is_not_used_and_their_folder_not_written() {
+    const NOBODY: Option<u32> = Some(65534);
+    Case::each(|case| {
+        let plan = case.store_plan();
+        if chown(&plan, NOBODY, None).is_err() {
+            let _ = writeln!(stderr(), "skipped a test of plans: it needs root");
+            return;
+        }
+        assert_unplanned(&case.program().run(case.way));
+
+        // As under `sudo`, when it keeps the caller's HOME.
+        for theirs in [FOLDER, ".cache"] {
+            let theirs = case.dir.path(theirs);
+            fs::remove_dir_all(&theirs).unwrap();
+            fs::create_dir(&theirs).unwrap();
+            chown(&theirs, NOBODY, None).unwrap();
+            assert_unplanned(&case.program().run(case.way));
+            assert_eq!(fs::read_dir(theirs).unwrap().count(), 0);
+        }
+    });
+}
+
+#[test]
+fn home_is_missing_or_useless() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        case.settle();
+        for setting in [
+            "unset HOME",
+            "HOME=",
+            "HOME=.",
+            "HOME=$PWD/main",
+            "HOME=$PWD/no/such/folder",
+            "unset HOME; export XDG_CACHE_HOME=.cache",
+        ] {
+            for _ in 0..2 {
+                assert_unplanned(&case.shell(&format!(r#"unset XDG_CACHE_HOME; {setting}; "$@""#)));
+            }
+        }
+        assert!(!case.dir.path(".cache").exists() && !case.dir.path("no").exists());
+        until_planned(&edition(1), || case.shell(r#"unset XDG_CACHE_HOME; "$@""#));
+        assert_eq!(case.stored().len(), 1);
+    });
+}
+
+#[test]
+fn the_disk_is_read_only() {
+    Case::each(|case| {
+        let read_only = case.program().mount(".cache", case.dir.path(".cache"));
+        let plan = case.store_plan();
+        case.gets_plan(&read_only, &edition(1));
+        fs::remove_file(plan).unwrap();
+        for _ in 0..2 {
+            assert_unplanned(&read_only.run(case.way));
+        }
+    });
+}
+
+#[test]
+fn the_disk_fills_up() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        let plan = case.store_plan();
+        assert!(plan.metadata().unwrap().len() > 8192);
+        // `ls` would show what a failed write leaves behind.
+        let outcome = case.shell(&format!(
+            r#"unshare --map-root-user --mount sh -ec \
+               'mount -t tmpfs -o size=8k none {FOLDER}; "$@"; "$@"; ls {FOLDER}' sh "$@""#
+        ));
+        outcome.assert_prints(&edition(1).repeat(2));
+        assert_eq!(planned_objects(&outcome), [0, 0]);
+    });
+}
+
+#[test]
+fn a_limit_on_file_size_raises_no_signal() {
+    Case::each(|case| {
+        let plan = case.store_plan();
+        let size = plan.metadata().unwrap().len();
+        fs::remove_file(plan).unwrap();
+        assert_unplanned(&case.program().limit("fsize", size - 1).run(case.way));
+        assert!(case.stored().is_empty());
+        case.gets_plan(&case.program().limit("fsize", size), &edition(1));
+    });
+}
+
+#[test]
+fn a_seccomp_filter_kills_on_writing() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        case.dir.compile("confine", "confine.c");
+        case.settle();
+        assert_eq!(case.shell("./confine touch file").status, 128 + SIGSYS);
+        assert_unplanned(&case.shell(r#"./confine "$@""#));
+        case.store_plan();
+        until_planned(&edition(1), || case.shell(r#"./confine "$@""#));
+    });
+}
+
+#[test]
+fn fifty_processes_start_at_once() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        case.settle();
+        // Each waits for the end of the pipe, which comes when all exist.
+        let outcome = case.shell(
+            r#"mkfifo gate; exec 3<>gate 4<gate
+            for n in $(seq 50); do (exec 3>&-; read -r _ <&4 || "$@" || echo failed) & done
+            exec 3>&-; wait"#,
+        );
+        outcome.assert_prints(&edition(1).repeat(50));
+        assert_eq!(case.stored().len(), 1);
+        assert!(used_plan(&case.program().run(case.way)));
+    });
+}
+
+#[test]
+fn a_process_is_killed_while_it_writes() {
+    needs!(SystemLibc);
+    Case::each(|case| {
+        case.settle();
+        for moment in ["write:when=1", "write:when=2", "/^rename"] {
+            let strace = format!(
+                r#"HEDDLE_CACHE=off strace -E HEDDLE_CACHE -e quiet=all -e status=none \
+                -e inject={moment}:signal=KILL "$@""#
+            );
+            let killed = case.shell(&strace);
+            assert_eq!(killed.status, 128 + SIGKILL, "{killed}");
+            assert_eq!(case.stored().len(), 1, "it was not writing\n{killed}");
+            assert_unplanned(&case.program().run(case.way));
+            case.gets_plan(&case.program(), &edition(1));
+            fs::remove_dir_all(case.dir.path(FOLDER)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_folder_is_bounded_and_other_files_in_it_stay() {
+    const MOST_BYTES: u64 = 128 << 20;
+    const MOST_FILES: usize = 256;
+    Case::each(|case| {
+        for (count, size, suffix) in [(20, 16 << 20, ""), (400, 1, ""), (400, 1, ".12.34")] {
+            case.settle();
+            for number in 0..count {
+                let path = case
+                    .dir
+                    .write(format!("{FOLDER}/{number:016x}.plan{suffix}"), "");
+                File::create(path).unwrap().set_len(size).unwrap();
+            }
+            let other = case.dir.write(format!("{FOLDER}/notes"), "");
+            case.gets_plan(&case.program(), &edition(1));
+            fs::remove_file(other).expect("it is still there");
+            let stored = case.stored();
+            let bytes: u64 = stored.iter().map(|p| p.metadata().unwrap().len()).sum();
+            assert!(bytes <= MOST_BYTES, "{bytes} bytes");
+            assert!((2..=MOST_FILES).contains(&stored.len()), "{stored:?}");
+            fs::remove_dir_all(case.dir.path(FOLDER)).unwrap();
+        }
+    });
+}
