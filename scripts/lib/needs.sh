@@ -44,7 +44,7 @@ need_test_packages() {
   need_rust
   need_packages bubblewrap g++ clang libclang-rt-dev lld patchelf qemu-user \
     curl default-jdk-headless ffmpeg git nodejs openssl perl python3 \
-    gdb linux-perf valgrind libc6-dbg libjemalloc2 libtcmalloc-minimal4
+    gdb linux-perf strace valgrind libc6-dbg libjemalloc2 libtcmalloc-minimal4
   bwrap --dev-bind / / true ||
     die "the tests need private mount namespaces. Run a container with --privileged."
 }
@@ -52,4 +52,15 @@ need_test_packages() {
 # Where `cargo build --release` puts programs.
 release_folder() {
   realpath -m "${CARGO_TARGET_DIR:-target}/release"
+}
+
+# The Debian mirror that this machine's apt uses.
+debian_mirror() {
+  local mirrors
+  # shellcheck disable=SC2016 # the field is apt's
+  local list=(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian')
+  [[ $("${list[@]}") ]] || apt-get -qq update >&2
+  mirrors=$("${list[@]}")
+  [[ $mirrors ]] || die "apt has no Debian mirror among its sources"
+  echo "${mirrors%%$'\n'*}"
 }
