@@ -4,10 +4,12 @@
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 
+use heddle_elf::{NATIVE, ProgramHeader, format};
 use heddle_glibc::arch::LOADER_NAMES;
 use heddle_link::Error;
-use heddle_link::start::Foreign;
+use heddle_link::start::{Foreign, Resident};
 use heddle_sys::initial_stack::{InitialStack, tags};
+use heddle_sys::memory::{self, Protection, READ_WRITE, page_ceil, page_floor};
 use heddle_sys::process::{self, STDERR};
 use heddle_sys::text;
 
@@ -49,9 +51,57 @@ fn system_loader(refusal: &Error) -> Foreign {
     }
 }
 
+fn program_headers(stack: &InitialStack) -> Option<&'static [ProgramHeader]> {
+    let [address, count] = [tags::AT_PHDR, tags::AT_PHNUM].map(|tag| stack.auxiliary(tag));
+    // SAFETY: the kernel's values.
+    Some(unsafe { core::slice::from_raw_parts(address? as *const ProgramHeader, count?) })
+}
+
+fn interpreter_entry(headers: &[ProgramHeader]) -> Option<&ProgramHeader> {
+    let mut headers = headers.iter();
+    headers.find(|header| header.p_type.get(NATIVE) == format::PT_INTERP)
+}
+
+/// The system's loader takes its own path from `PT_INTERP`, and gives it to debuggers, `dladdr`
+/// and `ldd`. Points the entry at the right one.
+fn rename_interpreter(stack: &InitialStack) -> Option<()> {
+    let headers = program_headers(stack)?;
+    // SAFETY: the kernel's values.
+    let program = unsafe { Resident::program(headers.as_ptr().addr(), headers.len(), 0) };
+    let image = program.image().ok()?;
+    let field = (&raw const interpreter_entry(headers)?.p_vaddr).addr();
+    let load = image.segments.load_at(field.wrapping_sub(image.base))?;
+    let mut protection = Protection::READ;
+    protection.set(Protection::WRITE, load.writable);
+    protection.set(Protection::EXEC, load.executable);
+    let pages = page_floor(field)..page_ceil(field + size_of::<usize>());
+    let address = (SYSTEM_LOADER.as_ptr() as usize).wrapping_sub(image.base);
+    // SAFETY: none of the program has run, and this file stays mapped.
+    unsafe {
+        memory::protect(pages.clone(), READ_WRITE).ok()?;
+        (field as *mut usize).write_unaligned(address);
+        memory::protect(pages, protection).ok()
+    }
+}
+
+/// Whether the program came to the system's loader through [`to_interpreter`], which leaves
+/// `PT_INTERP` pointing beyond the program.
+pub fn has_happened(stack: &InitialStack) -> bool {
+    let headers = program_headers(stack).unwrap_or_default();
+    let start = |header: &ProgramHeader| header.p_vaddr.get(NATIVE);
+    interpreter_entry(headers).is_some_and(|entry| {
+        headers
+            .iter()
+            .filter(|header| header.p_type.get(NATIVE) == format::PT_LOAD)
+            .all(|load| start(load) + load.p_memsz.get(NATIVE) <= start(entry))
+    })
+}
+
 /// Starts it as the kernel would have, so that the process stays the program's own.
 pub fn to_interpreter(refusal: &Error, mut stack: InitialStack) -> ! {
     let loader = system_loader(refusal);
+    // A wrong name does not stop the program from running.
+    let _ = rename_interpreter(&stack);
     stack.set_auxiliary(tags::AT_BASE, loader.image.base);
     // SAFETY: the loader is mapped for good, and the program is as the kernel left it.
     unsafe { heddle_sys::arch::enter(loader.image.at(loader.image.entry), stack.start(), 0) }

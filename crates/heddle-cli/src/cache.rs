@@ -1,0 +1,92 @@
+//! `heddle cache`: the folder of launch plans.
+
+use std::ffi::OsString;
+use std::fs::{self, DirEntry};
+use std::io::ErrorKind;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use heddle_link::launch_plan;
+
+use crate::Verdict;
+use crate::command_line::CacheAction;
+use crate::output::{self, STRONG, counted, shown, styled};
+
+struct Plan {
+    name: OsString,
+    size: u64,
+    age: Duration,
+}
+
+pub fn folder() -> Result<PathBuf> {
+    let values = ["XDG_CACHE_HOME", "HOME"].map(env::var_os);
+    let homes = values
+        .each_ref()
+        .map(|value| value.as_deref().map(OsStrExt::as_bytes));
+    launch_plan::folder(homes)
+        .map(|folder| OsString::from_vec(folder).into())
+        .context("there is no cache folder; set HOME or XDG_CACHE_HOME to an absolute path")
+}
+
+/// A plan's name is its key in hexadecimal, the suffix, and more while it is being written.
+fn as_plan(entry: DirEntry) -> Option<Plan> {
+    let (name, status) = (entry.file_name(), entry.metadata().ok()?);
+    let (key, _) = name.to_str()?.split_once(launch_plan::SUFFIX)?;
+    let is_plan = key.len() == 16 && u64::from_str_radix(key, 16).is_ok() && !status.is_dir();
+    is_plan.then_some(Plan {
+        name,
+        size: status.len(),
+        age: status.modified().ok()?.elapsed().unwrap_or_default(),
+    })
+}
+
+fn plans_in(folder: &Path) -> io::Result<Vec<Plan>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?
+            .filter_map(|entry| entry.map(as_plan).transpose())
+            .collect(),
+    }
+}
+
+fn in_words(age: Duration) -> String {
+    match age.as_secs() / 60 {
+        minutes @ ..60 => counted(minutes as usize, "minute", "minutes"),
+        minutes @ ..1440 => counted(minutes as usize / 60, "hour", "hours"),
+        minutes => counted(minutes as usize / 1440, "day", "days"),
+    }
+}
+
+pub fn perform(action: CacheAction) -> Result<Verdict> {
+    let folder = folder()?;
+    let mut plans = plans_in(&folder).with_context(|| format!("cannot read {}", shown(&folder)))?;
+    plans.sort_by_key(|plan| plan.age);
+    let total = format!(
+        "{} ({})",
+        counted(plans.len(), "plan", "plans"),
+        output::size(plans.iter().map(|plan| plan.size).sum())
+    );
+    match action {
+        CacheAction::Show => {
+            let mut text = format!("{} in {}\n", styled(STRONG, total), shown(&folder));
+            for Plan { name, size, age } in plans {
+                let (name, size, age) = (shown(name), output::size(size), in_words(age));
+                text += &format!("  {name}  {size:>10}  written {age} ago\n");
+            }
+            output::print(text)?;
+        }
+        CacheAction::Clear => {
+            for path in plans.iter().map(|plan| folder.join(&plan.name)) {
+                match fs::remove_file(&path) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    result => result.with_context(|| format!("cannot remove {}", shown(path)))?,
+                }
+            }
+            output::print(format!("Removed {total} from {}\n", shown(&folder)))?;
+        }
+    }
+    Ok(Verdict::Fine)
+}

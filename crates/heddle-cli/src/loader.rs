@@ -1,0 +1,55 @@
+//! Finding `ld-heddle`.
+
+use std::env;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use heddle_elf::FileHeader;
+use heddle_elf::header::Header;
+use heddle_sys::text::c_string;
+use rustix::fs::{Access, access};
+
+use crate::output::shown;
+
+/// The loader knows itself in `LD_AUDIT` by this name.
+pub const FILE_NAME: &str = "ld-heddle";
+
+pub fn is_named_by(path: &[u8]) -> bool {
+    path.rsplit(|&byte| byte == b'/').next() == Some(FILE_NAME.as_bytes())
+}
+
+pub fn own_path() -> Result<PathBuf> {
+    env::current_exe().context("cannot find this command's own file; mount /proc")
+}
+
+fn check(path: &Path) -> Result<()> {
+    let mut head = [0; size_of::<FileHeader>()];
+    File::open(path)?.read_exact(&mut head)?;
+    ensure!(
+        Header::parse(&head).is_ok(),
+        "it is not a program for this machine"
+    );
+    // This also fails on a `noexec` mount, where the stock loader would carry on without Heddle.
+    let path = c_string(path.as_os_str().as_bytes());
+    ensure!(
+        access(&*path, Access::EXEC_OK).is_ok(),
+        "it may not be executed"
+    );
+    Ok(())
+}
+
+/// The absolute path of the loader beside this command.
+pub fn find() -> Result<PathBuf> {
+    let path = own_path()?.with_file_name(FILE_NAME);
+    check(&path).map_err(|error| {
+        anyhow::anyhow!(
+            "cannot use the loader {}: {error}\n  Install {FILE_NAME} in the same folder as \
+             heddle. With Cargo, name both packages: heddle-cli and ld-heddle.",
+            shown(&path)
+        )
+    })?;
+    Ok(path)
+}

@@ -1,0 +1,53 @@
+//! The `heddle` command.
+
+// Rust's own start-up ignores SIGPIPE and opens closed standard descriptors, and `heddle run`
+// would pass both on.
+#![no_main]
+
+mod cache;
+mod command_line;
+mod loader;
+mod manual;
+mod output;
+mod run;
+mod trust;
+
+use std::ffi::c_int;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::command_line::{Command, CommandLine};
+
+/// How a command went that was able to say all it had to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Fine = 0,
+    Trouble = 1,
+}
+
+impl Verdict {
+    pub fn fine_if(holds: bool) -> Self {
+        if holds { Self::Fine } else { Self::Trouble }
+    }
+}
+
+fn perform(command: Command) -> Result<Verdict> {
+    match command {
+        Command::Run { command } => run::exec(&command),
+        Command::Cache { action } => cache::perform(action.unwrap_or_default()),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::pages(&folder),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    // SAFETY: takes no pointers.
+    heddle_sys::memory::set_page_size(unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize);
+    let verdict = perform(CommandLine::parse().command).unwrap_or_else(|error| {
+        output::complain(&error);
+        Verdict::Trouble
+    });
+    verdict as c_int
+}

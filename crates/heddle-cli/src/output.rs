@@ -1,0 +1,60 @@
+//! Writing for people and for programs. Colour reaches terminals only.
+
+use std::ffi::OsStr;
+use std::fmt::{Display, Write as _};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context, Result};
+use clap::builder::styling::{AnsiColor, Style};
+
+pub const STRONG: Style = Style::new().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+pub fn styled(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+        .context("cannot write the output")
+}
+
+pub fn complain(error: &anyhow::Error) {
+    let _ = writeln!(anstream::stderr(), "{} {error:#}", styled(BAD, "heddle:"));
+}
+
+/// A name from a file or a user, which can neither steer the terminal nor forge a line.
+pub fn shown_bytes(name: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if character.is_control() {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        let _ = write!(text, "{}", chunk.invalid().escape_ascii());
+    }
+    text
+}
+
+pub fn shown(path: impl AsRef<OsStr>) -> String {
+    shown_bytes(path.as_ref().as_bytes())
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1048576.0),
+    }
+}
+
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,122 @@
+//! `heddle run`: the stock loader loads `ld-heddle` as an auditor, which then takes over.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io, process, ptr};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use heddle_sys::text::c_string;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::output::{complain, shown};
+use crate::{cache, loader, trust};
+
+/// The statuses of env(1) and its like.
+const OWN_FAILURE: i32 = 125;
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+/// The stock loader skips longer entries without a word.
+const LONGEST_ENTRY: usize = 254;
+
+/// `LD_AUDIT` has no quoting for its separator, or for tokens such as `$LIB`.
+fn suits_audit_list(path: &Path) -> bool {
+    let path = path.as_os_str().as_bytes();
+    path.len() <= LONGEST_ENTRY && !path.contains(&b':') && !path.contains(&b'$')
+}
+
+/// A link to the loader, in the user's cache folder.
+fn alias_of(loader: &Path) -> Result<PathBuf> {
+    let name = format!("link-{:016x}", xxh3_64(loader.as_os_str().as_bytes()));
+    let folder = cache::folder()?.join(name);
+    let alias = folder.join(loader::FILE_NAME);
+    ensure!(suits_audit_list(&alias), "nor can it name {}", shown(alias));
+    let user = heddle_sys::process::effective_user();
+    let existing = folder.ancestors().find(|part| part.exists());
+    if let Some(weak) = trust::weak_point(existing.unwrap_or(&folder), user, libc::S_IWOTH)? {
+        bail!("other users can change {}", shown(weak));
+    }
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| shown(&folder))?;
+    // It may be there from an earlier run.
+    let made = symlink(loader, &alias);
+    if !fs::read_link(&alias).is_ok_and(|target| target == loader) {
+        made.with_context(|| shown(&alias))?;
+    }
+    Ok(alias)
+}
+
+/// The value of `LD_AUDIT` that brings Heddle in, with the user's own auditors kept.
+pub fn audit_list(loader: &Path) -> Result<OsString> {
+    let entry = if suits_audit_list(loader) {
+        loader.into()
+    } else {
+        alias_of(loader).map_err(|error| {
+            anyhow!(
+                "LD_AUDIT cannot name {}, and a link to it cannot be made: {error:#}\n  Move \
+                 heddle and ld-heddle to a short path without ':' or '$'.",
+                shown(loader)
+            )
+        })?
+    };
+    let old = env::var_os("LD_AUDIT").unwrap_or_default();
+    let others = old.as_bytes().split(|&byte| byte == b':');
+    // Heddle comes first, or the stock loader would start the others too.
+    let mut list = vec![entry.as_os_str().as_bytes()];
+    list.extend(others.filter(|other| !other.is_empty() && !loader::is_named_by(other)));
+    Ok(OsString::from_vec(list.join(&b':')))
+}
+
+fn fail(status: i32, error: anyhow::Error) -> ! {
+    complain(&error);
+    process::exit(status)
+}
+
+/// The standard library's `exec` would reset SIGPIPE.
+fn replace_process(command: &[OsString]) -> io::Error {
+    let words: Vec<_> = command
+        .iter()
+        .map(|word| c_string(word.as_bytes()))
+        .collect();
+    let pointers = words.iter().map(|word| word.as_ptr());
+    let list: Vec<_> = pointers.chain([ptr::null()]).collect();
+    // SAFETY: a list of C strings that ends in null.
+    unsafe { libc::execvp(list[0], list.as_ptr()) };
+    io::Error::last_os_error()
+}
+
+fn advice(program: &OsStr, error: &io::Error) -> &'static str {
+    let is_path = program.as_bytes().contains(&b'/');
+    match (error.kind(), is_path, Path::new(program).is_file()) {
+        (io::ErrorKind::NotFound, true, true) => {
+            "The file is there, but its interpreter is not. Check its #! line, for a carriage \
+             return too. If Heddle has moved since it was adopted, run heddle adopt again."
+        }
+        (io::ErrorKind::NotFound, false, true) => "To run the file in this folder, put ./ first.",
+        (io::ErrorKind::NotFound, false, false) => "Check the name, and PATH.",
+        (io::ErrorKind::PermissionDenied, ..) => "Check that it is a file that you may execute.",
+        _ => "Check the path.",
+    }
+}
+
+pub fn exec(command: &[OsString]) -> ! {
+    let list = loader::find().and_then(|loader| audit_list(&loader));
+    let list = list.unwrap_or_else(|error| fail(OWN_FAILURE, error));
+    // SAFETY: there is no other thread.
+    unsafe { env::set_var("LD_AUDIT", list) };
+    let (error, program) = (replace_process(command), &command[0]);
+    let status = match error.kind() {
+        io::ErrorKind::NotFound => NOT_FOUND,
+        _ => NOT_EXECUTABLE,
+    };
+    let advice = advice(program, &error);
+    fail(
+        status,
+        anyhow!("cannot run {}: {error}\n  {advice}", shown(program)),
+    )
+}
