@@ -32,7 +32,7 @@ enum Headers {
     Copied(Box<[ProgramHeader]>),
 }
 
-fn protection_of(load: &Load) -> Protection {
+pub(crate) fn protection_of(load: &Load) -> Protection {
     let mut protection = Protection::empty();
     protection.set(Protection::READ, load.readable);
     protection.set(Protection::WRITE, load.writable);
@@ -97,6 +97,7 @@ impl Image {
             || Headers::Copied(headers.into()),
             |bytes| Headers::Mapped(records(bytes)),
         );
+        crate::arch::protect_code(&image, candidate)?;
         Ok(image)
     }
 

@@ -45,7 +45,7 @@ mod unique;
 mod versions;
 mod walk;
 
-pub use arch::{VectorState, set_vector_state};
+pub use arch::*;
 pub use close::close;
 pub use error::{Error, Result, warn};
 pub use exit::run_all_destructors;

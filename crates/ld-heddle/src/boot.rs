@@ -131,7 +131,7 @@ impl Boot {
             reports::show_auxiliary_vector(&self.stack);
         }
         heddle_link::configure(self.settings(program_name), &Glibc);
-        arch::describe_processor(&self.cpu);
+        arch::prepare(self);
         exports::_r_debug.start(exports::_dl_debug_state, arch::own_address());
         Start::new(loader, &exports::_r_debug, is_inspection)
     }

@@ -64,7 +64,7 @@ fn examine(object: Ref<Object>, name: &[u8]) -> core::result::Result<Auditor, Ve
             .ok_or_else(|| refusal(name, b"undefined symbol: la_version"))?;
         match agree(INTERFACE_VERSION) {
             0 => Err(Vec::new()),
-            1..=INTERFACE_VERSION => Ok(Auditor {
+            arch::OLDEST_AUDIT_VERSION..=INTERFACE_VERSION => Ok(Auditor {
                 activity: hook(object, b"la_activity"),
                 search: hook(object, b"la_objsearch"),
                 open: hook(object, b"la_objopen"),

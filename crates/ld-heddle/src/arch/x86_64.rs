@@ -1,6 +1,5 @@
 use alloc::vec::Vec;
 
-use heddle_glibc::Cpu;
 use heddle_glibc::arch::SaveInstruction;
 use heddle_glibc::host::Glibc;
 use heddle_link::VectorState;
@@ -51,8 +50,9 @@ extern "C" fn _dl_x86_get_cpu_features() -> *const u8 {
     Glibc::cpu_features()
 }
 
-pub fn describe_processor(cpu: &Cpu) {
-    let area = cpu.save_area();
+/// Sets what must be in place before any object is mapped.
+pub fn prepare(boot: &Boot) {
+    let area = boot.cpu.save_area();
     let components = if area.instruction == SaveInstruction::Fxsave {
         0
     } else {

@@ -11,7 +11,8 @@ pub(crate) use self::lazy::{can_bind_lazily, lazy_stub};
 pub(crate) use self::traced_plt::{PLT_ENTER, PLT_EXIT, traced_stub};
 pub(crate) use self::vectors::keeping_vectors;
 pub use self::vectors::{VectorState, set_vector_state};
-use crate::{Error, Object, Result, settings};
+use crate::search::Candidate;
+use crate::{Error, Image, Object, Result, settings};
 
 pub(crate) const MULTIARCH_PROBE: &CStr = c"/usr/lib/x86_64-linux-gnu";
 pub(crate) const MULTIARCH_DIRECTORIES: [&str; 4] = [
@@ -20,6 +21,13 @@ pub(crate) const MULTIARCH_DIRECTORIES: [&str; 4] = [
     "/lib",
     "/usr/lib",
 ];
+
+pub(crate) const OLDEST_AUDIT_VERSION: u32 = 1;
+
+/// No page attribute guards branches on this machine.
+pub(crate) fn protect_code(_image: &Image, _candidate: &Candidate) -> Result<()> {
+    Ok(())
+}
 
 /// Refuses an object that was built for a later processor.
 pub(crate) fn check_processor(object: &Object) -> Result<()> {
