@@ -2,8 +2,10 @@
 
 fn main() {
     let arch = std::env::var("CARGO_CFG_TARGET_ARCH").expect("set by Cargo");
-    let soname = match &*arch {
-        "x86_64" => "ld-linux-x86-64.so.2",
+    // The largest page size is that of any kernel for the machine.
+    let (soname, largest_page) = match &*arch {
+        "x86_64" => ("ld-linux-x86-64.so.2", 4 << 10),
+        "aarch64" => ("ld-linux-aarch64.so.1", 64 << 10),
         other => panic!("Heddle does not support {other}"),
     };
     let exports = format!("{}/exports/{arch}.map", env!("CARGO_MANIFEST_DIR"));
@@ -18,6 +20,7 @@ fn main() {
         "-Wl,-Bsymbolic,-z,defs",
         // Launch plans are keyed by the build id.
         "-Wl,--build-id,--hash-style=both",
+        &format!("-Wl,-z,max-page-size={largest_page},-z,common-page-size={largest_page}"),
         &format!("-Wl,-soname,{soname}"),
         &format!("-Wl,--version-script,{exports}"),
     ] {

@@ -4,7 +4,8 @@ use core::cell::UnsafeCell;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use crate::layout::{Layout, ReadOnlyLayout};
+use crate::arch::{MUTEX_SIZE, VDSO_SLOTS};
+use crate::layout::{Layout, ReadOnlyLayout, VdsoSlot};
 use crate::record::Record;
 use crate::{Cpu, Tunables};
 
@@ -13,10 +14,9 @@ const PLATFORM: usize = 8;
 pub(crate) const PAGE_SIZE: usize = 24;
 const MIN_SIGNAL_STACK: usize = 32;
 const CLOCK_TICKS: usize = 64;
-const HWCAP: usize = 96;
+pub(crate) const HWCAP: usize = 96;
 const AUXV: usize = 104;
 
-const MUTEX_SIZE: usize = 40;
 /// From `_dl_load_write_lock` to `_dl_load_adds`.
 pub(crate) const ADDS_AFTER_LOCK: usize = 2 * MUTEX_SIZE;
 
@@ -165,15 +165,15 @@ impl<'a> Globals<'a> {
         record.set(at.clock_gettime - 8, vdso.link_map);
         record.set(
             at.clock_gettime,
-            [
-                vdso.clock_gettime,
-                vdso.gettimeofday,
-                vdso.time,
-                vdso.getcpu,
-                vdso.clock_getres,
-            ],
+            VDSO_SLOTS.map(|slot| match slot {
+                VdsoSlot::ClockGettime => vdso.clock_gettime,
+                VdsoSlot::Gettimeofday => vdso.gettimeofday,
+                VdsoSlot::Time => vdso.time,
+                VdsoSlot::Getcpu => vdso.getcpu,
+                VdsoSlot::ClockGetres => vdso.clock_getres,
+            }),
         );
-        let getrandom = at.clock_gettime + 40;
+        let getrandom = at.clock_gettime + ReadOnlyLayout::VDSO_SIZE;
         if getrandom < at.hwcap2 {
             record.set(getrandom, vdso.getrandom);
         }
@@ -220,7 +220,7 @@ impl<'a> Globals<'a> {
         if !self.layout.read_only.hook_needs_null_dirs {
             let dirs = self.layout.read_only.clock_gettime - ReadOnlyLayout::DIRS_BELOW_VDSO;
             self.read_only.record().set(dirs, record.field(0));
-            record.set(at.write_lock + 120, record.field(0));
+            record.set(at.write_lock + ADDS_AFTER_LOCK + 40, record.field(0));
         }
     }
 

@@ -3,6 +3,7 @@
 use core::ffi::c_char;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::arch::MAP_START_AFTER_PHDR;
 use crate::layout::{Layout, MapLayout};
 use crate::record::Record;
 
@@ -129,7 +130,10 @@ impl LinkMap {
                 DYNAMIC_IS_READ_ONLY
             },
         );
-        record.set(phdr + 176, [facts.map_start, facts.map_end]);
+        record.set(
+            phdr + MAP_START_AFTER_PHDR,
+            [facts.map_start, facts.map_end],
+        );
         self.set_tls(facts.tls_modid, facts.tls_offset);
     }
 

@@ -17,7 +17,7 @@ pub use unsupported::Unsupported;
 pub(crate) use unsupported::check;
 
 /// The minor numbers of the 2.x releases whose private contract has been reviewed.
-pub const RELEASES: RangeInclusive<u8> = 34..=43;
+pub const RELEASES: RangeInclusive<u8> = arch::RELEASES;
 
 /// A mapped `libc.so.6`, which need not be relocated.
 pub trait LibcImage {
@@ -100,9 +100,30 @@ pub(crate) struct DistantFields {
     pub cpu: arch::CpuLayout,
 }
 
+/// A build whose distant fields are known from its debugging information.
+pub(crate) struct ReviewedBuild {
+    /// The release; the offsets of `_dl_tls_static_size` and `_dl_tls_get_addr_soft`, which enclose
+    /// those fields; the offset of `l_tls_modid`; the size of `struct pthread`.
+    pub shape: (u8, usize, usize, usize, usize),
+    pub fields: DistantFields,
+}
+
+/// A function of the vDSO that has a slot in `_rtld_global_ro`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "each machine has some of them")]
+pub(crate) enum VdsoSlot {
+    ClockGettime,
+    Gettimeofday,
+    Time,
+    Getcpu,
+    ClockGetres,
+}
+
 impl ReadOnlyLayout {
     /// How far `_dl_init_all_dirs` lies below the first vDSO slot.
     pub const DIRS_BELOW_VDSO: usize = 24;
+    /// The size of the vDSO slots that every build has. One for `getrandom` may follow.
+    pub const VDSO_SIZE: usize = arch::VDSO_SLOTS.len() * 8;
 }
 
 impl Layout {
@@ -119,7 +140,7 @@ impl Layout {
     /// Builds that match an entry of `reviewed` are spared the page faults of the distant probes.
     pub(crate) unsafe fn measure_with(
         libc: &dyn LibcImage,
-        reviewed: &[arch::ReviewedBuild],
+        reviewed: &[ReviewedBuild],
     ) -> Result<Self, Unsupported> {
         // SAFETY: the caller vouches for the addresses that `libc` gives.
         let descriptors = unsafe { Descriptors::new(libc) };
@@ -170,7 +191,12 @@ impl Layout {
         check(
             distant.cpu.end() <= tls_static_size
                 && (tls_static_size + 16..soft).contains(&dirs)
-                && matches!(distant.hwcap2.wrapping_sub(distant.clock_gettime), 40 | 48)
+                && matches!(
+                    distant
+                        .hwcap2
+                        .wrapping_sub(distant.clock_gettime + ReadOnlyLayout::VDSO_SIZE),
+                    0 | 8
+                )
                 && matches!(soft.wrapping_sub(distant.hwcap2), 72 | 88),
             "vDSO table",
         )?;
@@ -223,7 +249,7 @@ impl Layout {
     }
 
     /// Whether this is the RHEL 9 line of 2.34, which has many later changes, rseq among them.
-    pub(crate) fn is_enterprise_2_34(&self) -> bool {
+    pub fn is_enterprise_2_34(&self) -> bool {
         self.release == 34 && self.thread.rseq != RseqPlace::Nowhere
     }
 }
@@ -252,6 +278,9 @@ fn check_imports(libc: &dyn LibcImage) -> Result<(), Unsupported> {
         | b"_dl_exception_create"
         | b"_dl_fatal_printf"
         | b"_dl_rtld_di_serinfo" => {}
+        _ if arch::GUARD_IMPORTS
+            .iter()
+            .any(|guard| guard.to_bytes() == name) => {}
         _ => result = Err(Unsupported::Import(name.into())),
     });
     result

@@ -1,22 +1,21 @@
 //! Finds offsets by behaviour: fill scratch globals with markers, call libc, see which comes back.
 //!
-//! None of the functions called needs a relocation other than the two slots for the globals, or
-//! makes a system call.
+//! None of the functions called needs a relocation other than the slots for the globals and the
+//! guards, or makes a system call.
 
 use core::ffi::CStr;
 use core::marker::PhantomData;
 use core::mem::transmute;
 
-use super::{DistantFields, LibcImage, MapLayout, Unsupported, check};
+use super::{DistantFields, LibcImage, MapLayout, Unsupported, VdsoSlot, check};
 use crate::record::Record;
 use crate::{arch, globals, link_map};
 
-const GLOBAL_WORDS: usize = 352;
+const GLOBAL_WORDS: usize = 360;
 const MAP_WORDS: usize = link_map::RECORD_SIZE / 8;
 const READ_ONLY_WORDS: usize = 128;
 
 const AT_HWCAP2: usize = 26;
-const PTHREAD_STACK_MIN: usize = 16384;
 
 /// Stand-ins for the part of `_rtld_global` up to its locks, a link map and `_rtld_global_ro`.
 #[repr(C)]
@@ -71,6 +70,7 @@ pub(crate) struct Prober<'a> {
     map: Record,
     read_only: Record,
     saved_slots: [(*mut usize, usize); 2],
+    saved_guard_slots: [Option<(*mut usize, usize)>; arch::GUARD_IMPORTS.len()],
     scratch: PhantomData<&'a mut Scratch>,
 }
 
@@ -136,6 +136,11 @@ impl<'a> Prober<'a> {
                         read_only_slot.replace(read_only.field(0) as usize),
                     ),
                 ],
+                saved_guard_slots: arch::GUARD_IMPORTS.map(|name| {
+                    static GUARD: usize = 0;
+                    let slot = libc.import_slot(name)?;
+                    Some((slot, slot.replace(&raw const GUARD as usize)))
+                }),
                 scratch: PhantomData,
             })
         }
@@ -216,7 +221,7 @@ impl<'a> Prober<'a> {
         } = seen;
         // Sixteen namespaces, their count and `_dl_load_lock` come before the lock.
         check(
-            held_lock == Some(info.adds) && info.adds % (16 * 8) == 48,
+            held_lock == Some(info.adds) && info.adds % (16 * 8) == 8 + arch::MUTEX_SIZE,
             "loader locks",
         )?;
         check(usize::from(info.phnum) == info.phdr + 16, "link map")?;
@@ -238,7 +243,7 @@ impl<'a> Prober<'a> {
         self.mark(|offset| TOP - offset);
         self.read_only.set(globals::PAGE_SIZE, 0usize);
         // SAFETY: the function ignores its argument and only does arithmetic on the markers.
-        let rounded = unsafe { minimum_stack(0, 0, 0) }.wrapping_sub(PTHREAD_STACK_MIN);
+        let rounded = unsafe { minimum_stack(0, 0, 0) }.wrapping_sub(arch::PTHREAD_STACK_MIN);
         let size = TOP.wrapping_sub(rounded / 2).wrapping_sub(8);
         check(
             size < READ_ONLY_WORDS * 8 && size.is_multiple_of(8),
@@ -280,12 +285,15 @@ impl<'a> Prober<'a> {
     #[cold]
     pub(super) fn distant_fields(&self) -> Result<DistantFields, Unsupported> {
         let clock_gettime = self.forwarding_slot(self.function(c"clock_gettime")?)?;
-        let getcpu = self.forwarding_slot(self.function(c"getcpu")?)?;
-        let clock_getres = self.forwarding_slot(self.function(c"clock_getres")?)?;
-        check(
-            getcpu == clock_gettime + 24 && clock_getres == clock_gettime + 32,
-            "vDSO table",
-        )?;
+        for (index, slot) in arch::VDSO_SLOTS.into_iter().enumerate() {
+            let name = match slot {
+                VdsoSlot::Getcpu => c"getcpu",
+                VdsoSlot::ClockGetres => c"clock_getres",
+                _ => continue,
+            };
+            let found = self.forwarding_slot(self.function(name)?)?;
+            check(found == clock_gettime + index * 8, "vDSO table")?;
+        }
 
         let getauxval = self.function(c"getauxval")?;
         self.mark(|offset| offset);
@@ -302,7 +310,8 @@ impl<'a> Prober<'a> {
 
 impl Drop for Prober<'_> {
     fn drop(&mut self) {
-        for (slot, value) in self.saved_slots {
+        let guards = self.saved_guard_slots.into_iter().flatten();
+        for (slot, value) in self.saved_slots.into_iter().chain(guards) {
             // SAFETY: `attach` wrote to the same slots.
             unsafe { slot.write(value) };
         }

@@ -54,7 +54,7 @@ fn probes_find_the_recorded_offsets() {
             [704, 1296, 1680]
         );
         // Other distributions' builds of these releases have other offsets.
-        let reviewed = |build: &crate::arch::ReviewedBuild| {
+        let reviewed = |build: &crate::layout::ReviewedBuild| {
             (build.shape.0, build.shape.2) == (release, read_only.tls_get_addr_soft)
         };
         if !crate::arch::REVIEWED_BUILDS.iter().any(reviewed) {

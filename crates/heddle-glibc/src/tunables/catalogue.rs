@@ -68,6 +68,11 @@ impl Definition {
         }
     }
 
+    /// Only builds whose table of ids names it have it.
+    const fn only_where_listed(self) -> Self {
+        self.until(0)
+    }
+
     const fn at_most(self, max: u32) -> Self {
         Self { max, ..self }
     }
@@ -86,8 +91,9 @@ macro_rules! catalogue {
 }
 
 catalogue! {
-    HwcapMask "cpu.hwcap_mask" size(0, 6).until(39);
+    HwcapMask "cpu.hwcap_mask" size(0, crate::arch::DEFAULT_HWCAP_MASK).until(39);
     Hwcaps "cpu.hwcaps" text();
+    CpuName "cpu.name" text().only_where_listed();
     PltRewrite "cpu.plt_rewrite" int(0, 2, 0).since(39);
     PreferMap32bitExec "cpu.prefer_map_32bit_exec" int(0, 1, 0).since(38);
     X86DataCacheSize "cpu.x86_data_cache_size" size(0, 0);

@@ -9,7 +9,7 @@ mod queries;
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crate::Layout;
 pub(crate) use catalogue::{Range, Tunable};
@@ -25,6 +25,8 @@ pub struct Tunables {
     settings: Vec<Setting>,
     ids: Ids,
     stack_cache_setter: AtomicUsize,
+    /// What libc is told of `glibc.mem.tagging`.
+    tagging: AtomicU8,
 }
 
 impl Default for Tunables {
@@ -42,6 +44,7 @@ impl Tunables {
             settings: Vec::new(),
             ids: Ids::new(),
             stack_cache_setter: AtomicUsize::new(0),
+            tagging: AtomicU8::new(0),
         }
     }
 

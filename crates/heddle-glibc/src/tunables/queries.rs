@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::catalogue::Kind;
 use super::{Tunable, Tunables};
+use crate::arch;
 
 /// How libc takes a value that the user has set.
 pub type Callback = unsafe extern "C" fn(value: *const u64);
@@ -48,6 +49,7 @@ impl Tunables {
 
     unsafe fn store_value(&self, id: u32, out: *mut u8) {
         let (value, kind) = match self.ids.known(self.build, id) {
+            _ if Some(id) == arch::TAGGING_ID => (self.tagging.load(Relaxed).into(), Kind::Int),
             Some(tunable) => (self.value(tunable), tunable.kind()),
             None if self.ids.follows_in_same_frame(id, out as usize) => {
                 (self.value(Tunable::Maxarcs), Kind::Int)
@@ -67,6 +69,14 @@ impl Tunables {
                 Kind::Size | Kind::Text => out.cast::<u64>().write(value),
             }
         }
+    }
+
+    /// Returns `glibc.mem.tagging`, and lets libc see it. Until then libc sees 0, because it would
+    /// use the tagging instructions without asking whether the processor has them.
+    pub fn allow_tagging(&self) -> u8 {
+        let tagging = self.value(Tunable::Tagging) as u8;
+        self.tagging.store(tagging, Relaxed);
+        tagging
     }
 
     /// The body of `__tunable_is_initialized`.

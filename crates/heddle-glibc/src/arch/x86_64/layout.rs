@@ -1,10 +1,29 @@
 //! The x86-64 part of a libc's layout.
 
+use core::ffi::CStr;
+use core::ops::RangeInclusive;
+
 use crate::layout::probe::{Function, Prober};
-use crate::layout::{DistantFields, Unsupported, check};
+use crate::layout::{DistantFields, ReviewedBuild, Unsupported, VdsoSlot, check};
+
+pub(crate) const RELEASES: RangeInclusive<u8> = 34..=43;
 
 /// The sizes of `struct pthread` whose last 32 bytes are known to be the rseq area, not padding.
 pub(crate) const SIZES_ENDING_IN_RSEQ: [usize; 2] = [2368, 2496];
+
+pub(crate) const MUTEX_SIZE: usize = 40;
+
+/// From `l_phdr` to `l_map_start`.
+pub(crate) const MAP_START_AFTER_PHDR: usize = 176;
+
+/// libc reads its guards from the TCB.
+pub(crate) const GUARD_IMPORTS: [&CStr; 0] = [];
+
+/// The vDSO slots that every build has, in their order.
+pub(crate) const VDSO_SLOTS: [VdsoSlot; 5] = {
+    use VdsoSlot::*;
+    [ClockGettime, Gettimeofday, Time, Getcpu, ClockGetres]
+};
 
 /// Where `cpu_features` keeps its parts, as offsets in `_rtld_global_ro`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,14 +116,6 @@ pub(crate) fn starts_by_reading(function: Function, offset: usize) -> bool {
     let code = unsafe { (function as *const [u8; 32]).read() };
     code.windows(4)
         .any(|bytes| bytes == (offset as u32).to_le_bytes())
-}
-
-/// A build whose distant fields are known from its debugging information.
-pub(crate) struct ReviewedBuild {
-    /// The release; the offsets of `_dl_tls_static_size` and `_dl_tls_get_addr_soft`, which enclose
-    /// those fields; the offset of `l_tls_modid`; the size of `struct pthread`.
-    pub shape: (u8, usize, usize, usize, usize),
-    pub fields: DistantFields,
 }
 
 const fn fields(

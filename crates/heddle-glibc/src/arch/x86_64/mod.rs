@@ -13,7 +13,8 @@ pub(crate) use conventions::{
 };
 pub use cpu::{Cpu, SaveArea, SaveInstruction};
 pub(crate) use layout::{
-    CpuLayout, REVIEWED_BUILDS, ReviewedBuild, SIZES_ENDING_IN_RSEQ, starts_by_reading,
+    CpuLayout, GUARD_IMPORTS, MAP_START_AFTER_PHDR, MUTEX_SIZE, RELEASES, REVIEWED_BUILDS,
+    SIZES_ENDING_IN_RSEQ, VDSO_SLOTS, starts_by_reading,
 };
 pub(crate) use tcb::{descriptor_offset, inherit_header, set_guards, set_self_pointers};
-pub(crate) use tunable_ids::hashed_tunable_order;
+pub(crate) use tunable_ids::{DEFAULT_HWCAP_MASK, TAGGING_ID, hashed_tunable_order};

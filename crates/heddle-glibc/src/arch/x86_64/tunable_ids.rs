@@ -3,6 +3,11 @@
 use crate::Layout;
 use crate::tunables::Tunable::{self, *};
 
+pub(crate) const DEFAULT_HWCAP_MASK: u32 = 6;
+
+/// libc never asks for `glibc.mem.tagging`.
+pub(crate) const TAGGING_ID: Option<u32> = None;
+
 /// RHEL 9 and its rebuilds.
 #[rustfmt::skip]
 const ENTERPRISE_2_34: &[Tunable] = &[

@@ -1,0 +1,49 @@
+//! The names, sizes and calling conventions of glibc on this machine.
+
+use core::ffi::CStr;
+
+use heddle_sys::initial_stack::tags;
+
+use crate::host::PROCESS;
+
+/// The loader's soname, and the path that programs name as their interpreter.
+pub const LOADER_NAMES: [&CStr; 2] = [c"ld-linux-aarch64.so.1", c"/lib/ld-linux-aarch64.so.1"];
+
+/// In the order of [`crate::globals::Vdso`]'s fields. This vDSO has no `time` or `getcpu`.
+pub(crate) const VDSO_NAMES: [&str; 6] = [
+    "__kernel_clock_gettime",
+    "__kernel_gettimeofday",
+    "",
+    "",
+    "__kernel_clock_getres",
+    "__kernel_getrandom",
+];
+
+/// The word that precedes every abort handler in code built for glibc.
+pub(crate) const RSEQ_SIGNATURE: usize = 0xd428_bc00;
+
+pub(crate) const PTHREAD_STACK_MIN: usize = 128 << 10;
+pub(crate) const ATTRIBUTES_SIZE: usize = 64;
+
+/// libc does not count the descriptor, which lies below the thread pointer, as static TLS.
+pub(crate) fn bytes_beyond_thread_pointer(_descriptor_size: usize) -> usize {
+    0
+}
+
+/// # Safety
+/// `resolver` must be an IFUNC resolver in a relocated object.
+pub(crate) unsafe fn call_resolver(resolver: usize) -> usize {
+    /// `__ifunc_arg_t`: its own size, then the two capability words.
+    type Capabilities = [usize; 3];
+    type Resolver = unsafe extern "C" fn(usize, &Capabilities) -> usize;
+    const HAS_SECOND_ARGUMENT: usize = 1 << 62;
+    let [hwcap, hwcap2] =
+        [tags::AT_HWCAP, tags::AT_HWCAP2].map(|tag| PROCESS.stack.auxiliary(tag).unwrap_or(0));
+    // SAFETY: the caller's promise.
+    unsafe {
+        core::mem::transmute::<usize, Resolver>(resolver)(
+            hwcap | HAS_SECOND_ARGUMENT,
+            &[size_of::<Capabilities>(), hwcap, hwcap2],
+        )
+    }
+}

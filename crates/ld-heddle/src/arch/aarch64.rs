@@ -1,0 +1,93 @@
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use heddle_glibc::Cpu;
+use heddle_sys::initial_stack::tags;
+
+use crate::boot::Boot;
+
+pub const HWCAPS_FOLDERS: [&str; 0] = [];
+
+/// The names of the bits of `AT_HWCAP`, from the lowest.
+const CAPABILITIES: &str = "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid \
+    asimdrdm jscvt fcma lrcpc dcpop sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm \
+    ssbs sb paca pacg";
+
+#[unsafe(export_name = "__stack_chk_guard")]
+static STACK_GUARD: AtomicU64 = AtomicU64::new(0);
+
+#[unsafe(export_name = "__pointer_chk_guard")]
+static POINTER_GUARD: AtomicU64 = AtomicU64::new(0);
+
+/// Not exported. The compiler's outline atomics bring a constructor that asks this for the
+/// processor's capabilities. Without any they use load- and store-exclusive, which every
+/// processor has and which mixes with libc's LSE instructions on the same word.
+#[unsafe(no_mangle)]
+extern "C" fn getauxval(_tag: usize) -> usize {
+    0
+}
+
+/// Applies the loader's own relocations, which are all relative, and calls `start`. No Rust code
+/// can run before that, since any of it may read a relocated word.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub unsafe extern "C" fn _start() -> ! {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined x30",
+        "bti c",
+        "adrp x8, __ehdr_start",
+        "add x8, x8, :lo12:__ehdr_start",
+        "adrp x0, _DYNAMIC",
+        "add x0, x0, :lo12:_DYNAMIC",
+        "2:",
+        "ldp x3, x4, [x0], 16",
+        "cmp x3, {DT_RELA}",
+        "csel x1, x4, x1, eq",
+        "cmp x3, {DT_RELASZ}",
+        "csel x2, x4, x2, eq",
+        "cbnz x3, 2b",
+        "add x1, x1, x8",
+        "add x2, x2, x1",
+        "3:",
+        "ldr x4, [x1, 16]",
+        "ldr x3, [x1], 24",
+        "add x4, x4, x8",
+        "str x4, [x8, x3]",
+        "cmp x1, x2",
+        "b.lo 3b",
+        "mov x0, sp",
+        "mov x29, xzr",
+        "bl {start}",
+        ".cfi_endproc",
+        DT_RELA = const heddle_elf::format::DT_RELA.0,
+        DT_RELASZ = const heddle_elf::format::DT_RELASZ.0,
+        start = sym crate::start,
+    )
+}
+
+/// Sets what must be in place before any object is mapped.
+pub fn prepare(boot: &Boot) {
+    if Cpu::has_bti(boot.stack.auxiliary(tags::AT_HWCAP2).unwrap_or(0)) {
+        heddle_link::enable_branch_targets();
+    }
+    if let Some(random) = boot.stack.auxiliary(tags::AT_RANDOM) {
+        // SAFETY: the kernel points `AT_RANDOM` at sixteen bytes.
+        let [stack, pointer] = unsafe { (random as *const [u64; 2]).read_unaligned() };
+        // A zero byte stops string functions from reading or rewriting the stack guard.
+        STACK_GUARD.store(stack & !0xff, Relaxed);
+        POINTER_GUARD.store(pointer, Relaxed);
+    }
+}
+
+/// The capability folders of glibc 2.36 and earlier, and their bits in `ld.so.cache`.
+pub fn legacy_hwcaps(boot: &Boot) -> (Vec<&'static [u8]>, u64) {
+    const TLS_BIT: u64 = 1 << 63;
+    let hwcap = boot.stack.auxiliary(tags::AT_HWCAP).unwrap_or(0);
+    let capabilities = hwcap as u64 & boot.tunables.hwcap_mask();
+    let named = (CAPABILITIES.rsplit(' ').zip((0..32).rev()))
+        .filter(|(_, bit)| capabilities >> bit & 1 != 0)
+        .map(|(name, _)| name.as_bytes());
+    let folders = [&b"tls"[..]].into_iter().chain(boot.platform());
+    (folders.chain(named).collect(), TLS_BIT | capabilities)
+}
