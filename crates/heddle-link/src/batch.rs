@@ -210,21 +210,28 @@ impl Batch {
             Request::Open { .. } => None,
             Request::Dependency(parent) | Request::Preload(parent) => Some(parent),
         };
-        let object = self.map(candidate, Role::Library)?;
+        let object = self.map(candidate, name, Role::Library)?;
         self.register(object, name, parent).map(Some)
     }
 
-    pub fn map(&mut self, candidate: &Candidate, role: Role) -> Result<Box<Object>> {
-        let refuse = |reason| Error::new(&*candidate.path, reason);
+    pub fn map(&mut self, candidate: &Candidate, name: &[u8], role: Role) -> Result<Box<Object>> {
+        let damaged = |damage| Error::new(&*candidate.path, damage);
+        let refuse = |reason| {
+            if name.is_empty() {
+                damaged(reason)
+            } else {
+                Error::new(name, reason)
+            }
+        };
         let header_bytes = candidate.program_header_bytes()?;
         let headers = records(&header_bytes);
         let segments = Segments::parse(headers, Some(candidate.status.size as usize), page_size())
-            .map_err(refuse)?;
+            .map_err(damaged)?;
         if role == Role::Library && candidate.header.is_fixed {
             return Err(refuse("cannot dynamically load executable"));
         }
         if segments.dynamic.is_none() {
-            return Err(refuse("object file has no dynamic section").of_kind(Kind::NotDynamic));
+            return Err(damaged("object file has no dynamic section").of_kind(Kind::NotDynamic));
         }
         let (path, reason, file) = (
             candidate.path.clone(),

@@ -18,7 +18,6 @@ pub(crate) enum Kind {
     Loading,
     NotFound,
     Symbol,
-    Version,
     /// Another thread is in an audit hook with a needed object half loaded: wait, and start again.
     Busy(heddle_sys::thread::ThreadId),
     UnsupportedLibc,
@@ -112,13 +111,12 @@ impl Error {
 
     /// Ends a process that cannot start, or cannot go on.
     pub fn exit(&self) -> ! {
-        let (occasion, status) = match self.kind {
-            Kind::Symbol => ("symbol lookup error: ", 127),
-            Kind::Version => ("", 1),
-            _ => ("error while loading shared libraries: ", 127),
+        let occasion = match self.kind {
+            Kind::Symbol => "symbol lookup error: ",
+            _ => "error while loading shared libraries: ",
         };
         warn(text![occasion, self.message()]);
-        process::exit(status)
+        process::exit(127)
     }
 }
 

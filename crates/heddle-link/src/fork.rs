@@ -9,13 +9,28 @@ use heddle_sys::thread::ThreadId;
 use crate::object::Phase;
 use crate::published::READERS;
 use crate::state::{self, STATE};
-use crate::{turns, walk};
+use crate::turns::{self, Claim};
+use crate::walk;
 
 /// The thread that holds the locks for a `fork`. One that forks in a signal handler, having
 /// interrupted the loader, cannot take them.
 static FORKING: AtomicUsize = AtomicUsize::new(0);
 
-pub extern "C" fn prepare() {
+/// Runs `fork` between other threads' constructors and destructors, as far as they let it. Those
+/// take libc's lock on the exit handlers, which the child would inherit and `fork` does not reset.
+pub fn in_turn<R>(fork: impl FnOnce() -> R) -> R {
+    if state::is_interrupted() {
+        return fork();
+    }
+    let state = &mut STATE.lock();
+    state.turns.claim(Claim::Call);
+    turns::take_turn(state);
+    let result = state.unlocked(fork);
+    turns::end_call(state);
+    result
+}
+
+pub fn prepare() {
     if !state::is_interrupted() {
         state::locks().iter().for_each(|lock| lock.lock());
         FORKING.store(ThreadId::current().get(), Relaxed);
@@ -37,11 +52,11 @@ fn unlock() -> bool {
     is_holder
 }
 
-pub extern "C" fn resume_parent() {
+pub fn resume_parent() {
     unlock();
 }
 
-pub extern "C" fn resume_child() {
+pub fn resume_child() {
     READERS.forget_all();
     walk::after_fork();
     if !unlock() {

@@ -54,7 +54,7 @@ impl Start {
     /// A name without a slash is searched for as a library's is.
     pub fn map_program(&mut self, name: &[u8]) -> Result<Ref<Object>> {
         let candidate = self.batch.search(name, None, false)?;
-        let object = self.batch.map(&candidate, Role::Program)?;
+        let object = self.batch.map(&candidate, name, Role::Program)?;
         self.batch.register(object, b"", None)
     }
 

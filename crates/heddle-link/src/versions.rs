@@ -6,7 +6,6 @@ use alloc::vec::Vec;
 use heddle_elf::versions::Version;
 use heddle_sys::text;
 
-use crate::error::Kind;
 use crate::state::State;
 use crate::trace::{self, Named, Topic};
 use crate::{Error, Object, Ref};
@@ -49,13 +48,10 @@ impl Need<'_> {
             .provider
             .as_ref()
             .map_or(self.file, |provider| provider.name());
-        Some(
-            Error::new(
-                provider,
-                text![problem, " (required by ", requester.name(), ")"],
-            )
-            .of_kind(Kind::Version),
-        )
+        Some(Error::new(
+            provider,
+            text![problem, " (required by ", requester.name(), ")"],
+        ))
     }
 }
 

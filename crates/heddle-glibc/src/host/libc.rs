@@ -12,6 +12,7 @@ use heddle_link::query::{self, Handle};
 use heddle_link::{Object, Ref, fork};
 use heddle_sys::Errno;
 
+use super::tcbs::has_threads;
 use super::{CONTRACT, PROCESS};
 use crate::stand_ins;
 
@@ -71,6 +72,19 @@ pub(crate) fn set_errno(errno: Errno) {
     unsafe { *libc_function!(__errno_location: fn() -> *mut c_int)() = errno.raw_os_error() };
 }
 
+/// With one thread there is nothing to do, and each page left unwritten saves two faults.
+macro_rules! fork_handler {
+    ($($name:ident => $step:path,)*) => {
+        $(extern "C" fn $name() { if has_threads() { $step() } })*
+    };
+}
+
+fork_handler! {
+    before_fork => fork::prepare,
+    after_fork_in_parent => fork::resume_parent,
+    after_fork_in_child => fork::resume_child,
+}
+
 pub(super) fn start(libc: Ref<Object>) {
     type Handler = extern "C" fn();
     let is_first = primary().is_none();
@@ -91,9 +105,9 @@ pub(super) fn start(libc: Ref<Object>) {
         let register: unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int =
             function_in(&libc, "__register_atfork");
         register(
-            fork::prepare,
-            fork::resume_parent,
-            fork::resume_child,
+            before_fork,
+            after_fork_in_parent,
+            after_fork_in_child,
             core::ptr::null_mut(),
         );
         stand_ins::enlarge_default_stack(&libc);

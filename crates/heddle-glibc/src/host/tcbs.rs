@@ -16,7 +16,12 @@ use crate::thread::Thread;
 /// libc's cache is made to hold as many stacks as before of this size and above.
 const SMALL_STACK: usize = 64 << 10;
 
-static STACK_CACHE_IS_SCALED: AtomicBool = AtomicBool::new(false);
+static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+
+/// Whether libc has ever begun to create a thread.
+pub(crate) fn has_threads() -> bool {
+    HAS_THREADS.load(Relaxed)
+}
 
 /// Starts the state of a TCB that the calling thread is about to give to a new one.
 ///
@@ -58,7 +63,7 @@ pub unsafe fn allocate(tcb: Tcb) -> Option<Tcb> {
     if stand_ins::future_memory_is_locked() {
         TLS.unlock_unused_reserve(Some(tcb));
     }
-    if !SHAPE.is_constrained && !STACK_CACHE_IS_SCALED.swap(true, Relaxed) {
+    if !HAS_THREADS.swap(true, Relaxed) && !SHAPE.is_constrained {
         CONTRACT
             .tunables
             .scale_stack_cache(1 + (SHAPE.stack_addition / SMALL_STACK) as u64);

@@ -4,6 +4,7 @@
 //! itself from a copy of one.
 
 use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use heddle_link::Object;
 use heddle_sys::Errno;
@@ -17,6 +18,9 @@ const EINVAL: c_int = Errno::INVAL.raw_os_error();
 
 /// Tells libc to put the thread, TCB and all, on the stack at `stack_top`.
 const USES_STACK_ADDRESS: c_int = 8;
+
+/// How much of the default stack size is not the program's.
+static DEFAULT_ADDITION: AtomicUsize = AtomicUsize::new(0);
 
 /// `pthread_attr_t`, as every supported release lays it out.
 #[derive(Clone, Copy)]
@@ -61,7 +65,7 @@ impl Attributes {
                 &mut default,
             )
         };
-        default.saturating_sub(SHAPE.stack_addition)
+        default.saturating_sub(DEFAULT_ADDITION.load(Relaxed))
     }
 
     /// Whether it comes from `pthread_getattr_np`, and so describes libc's whole block.
@@ -122,6 +126,10 @@ pub(crate) unsafe fn enlarge_default_stack(libc: &Object) {
                 libc,
                 "pthread_setattr_default_np",
             )(&defaults);
+            if !libc.is_start_up && DEFAULT_ADDITION.load(Relaxed) != 0 {
+                return;
+            }
+            DEFAULT_ADDITION.store(defaults.addition, Relaxed);
         }
     }
 }
@@ -193,7 +201,13 @@ pub(super) extern "C" fn set_default(attributes: &Attributes) -> c_int {
     // libc would keep the old size with the new attribute's note of the addition.
     let attributes = attributes.without_stack_address();
     // SAFETY: the function's type.
-    unsafe { libc_function!(pthread_setattr_default_np: fn(&Attributes) -> c_int)(&attributes) }
+    let result = unsafe {
+        libc_function!(pthread_setattr_default_np: fn(&Attributes) -> c_int)(&attributes)
+    };
+    if result == 0 {
+        DEFAULT_ADDITION.store(attributes.addition, Relaxed);
+    }
+    result
 }
 
 /// Its callers pass the result to `pthread_attr_setstacksize`, which adds static TLS itself.

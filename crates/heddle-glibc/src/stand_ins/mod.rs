@@ -21,6 +21,8 @@ enum Use {
     Own(*const ()),
     /// The same, except in an auditor's libc.
     OwnUnlessAuditor(*const ()),
+    /// The same, in the program's libc alone.
+    OwnInBase(*const ()),
     /// In a compartment's libc: the program's libc's function of the same name.
     Primary,
 }
@@ -55,6 +57,8 @@ table! {
     "mlockall" => Use::Own(locked_memory::lock_all as _),
     // libc's walk holds a lock that `fork` does not reset, and knows of 16 namespaces at most.
     "dl_iterate_phdr" => Use::Own(iterate_program_headers as _),
+    // A child must not inherit the locks that constructors and destructors take inside libc.
+    "fork" => Use::OwnInBase(threads::fork as _),
     // Only the libc that starts a thread runs its destructors, and all share one array of keys.
     "thrd_create" => Use::Primary,
     "__cxa_thread_atexit_impl" => Use::Primary,
@@ -84,6 +88,7 @@ pub(crate) fn find(libc: &Object, query: &Query) -> Option<usize> {
         Use::Own(function) => Some(function as usize),
         _ if libc.namespace.holds_auditor => None,
         Use::OwnUnlessAuditor(function) => Some(function as usize),
+        Use::OwnInBase(function) => libc.namespace.is_base().then_some(function as usize),
         Use::Primary if libc.namespace.is_base() => None,
         Use::Primary => libc::primary()?.symbol_address(query.name),
     }

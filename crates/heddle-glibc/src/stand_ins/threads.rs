@@ -1,4 +1,4 @@
-//! Threads that run on a stack of their creator's.
+//! Threads that run on a stack of their creator's, and `fork` among threads.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
@@ -8,9 +8,9 @@ use heddle_tls::Tcb;
 
 use super::attributes::Attributes;
 use crate::arch::descriptor_offset;
-use crate::host::CONTRACT;
 use crate::host::libc::libc_function;
 use crate::host::thread_state::{Launch, StartRoutine, ThreadState};
+use crate::host::{CONTRACT, tcbs};
 use crate::thread::Thread;
 
 unsafe extern "C" fn start_on_callers_stack(_: *mut c_void) -> *mut c_void {
@@ -74,5 +74,15 @@ pub(super) unsafe extern "C" fn get_attributes(
             (*attributes).report_addition();
         }
         result
+    }
+}
+
+pub(super) extern "C" fn fork() -> c_int {
+    // SAFETY: the function's type.
+    let fork = || unsafe { libc_function!(fork: fn() -> c_int)() };
+    if tcbs::has_threads() {
+        heddle_link::fork::in_turn(fork)
+    } else {
+        fork()
     }
 }

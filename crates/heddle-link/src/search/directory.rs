@@ -20,7 +20,7 @@ pub(crate) struct Directory {
 }
 
 fn exists(path: &[u8]) -> bool {
-    path.is_empty() || Status::of(&c_string(path)).is_ok_and(|status| status.is_directory())
+    Status::of(&c_string(path)).is_ok_and(|status| status.is_directory())
 }
 
 fn existing_child(parent: &[u8], name: &[u8]) -> Option<Box<[u8]>> {
@@ -61,16 +61,20 @@ impl Directory {
     /// The folders to try, best first. As under the stock loader, what exists is found out once,
     /// unless the path is relative.
     pub(super) fn folders(&self, cache: &CacheFile) -> Folders {
-        if self.prefix.starts_with(b"/") {
+        if self.is_absolute() {
             self.folders.get_or_init(|| self.probe(cache)).clone()
         } else {
             self.probe(cache)
         }
     }
 
+    fn is_absolute(&self) -> bool {
+        self.prefix.starts_with(b"/")
+    }
+
     fn probe(&self, cache: &CacheFile) -> Folders {
         let mut folders = Vec::new();
-        if exists(&self.prefix) {
+        if !self.is_absolute() || exists(&self.prefix) {
             if let Some(hwcaps) = existing_child(&self.prefix, b"glibc-hwcaps") {
                 folders.extend(
                     settings()

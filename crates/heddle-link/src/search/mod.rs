@@ -71,6 +71,7 @@ pub(crate) struct Search<'a> {
 pub(crate) struct Failure {
     errno: Option<Errno>,
     foreign: Option<Damage>,
+    last: Option<Errno>,
 }
 
 impl Search<'_> {
@@ -159,6 +160,7 @@ impl Search<'_> {
             ]
         });
         for directory in path.iter() {
+            self.failure.last = None;
             let folders = directory.folders(self.cache);
             if let (true, Some(log)) = (folders.is_empty(), &mut self.log) {
                 log.push((reason, c_string(&text![directory.name(), "/", name])));
@@ -167,6 +169,10 @@ impl Search<'_> {
                 if let Some(found) = self.try_path(c_string(&[folder, name].concat()), reason)? {
                     return Ok(Some(found));
                 }
+            }
+            // As under the stock loader, any other failure gives up the rest of this list.
+            if !matches!(self.failure.last, None | Some(Errno::NOENT | Errno::ACCESS)) {
+                break;
             }
         }
         Ok(None)
@@ -193,8 +199,14 @@ impl Search<'_> {
             }
             Err(Miss::Invalid(error)) => return Err(error),
             Err(Miss::Foreign(damage)) => self.failure.foreign = Some(damage),
-            Err(Miss::Unopened(Errno::NOENT)) => {}
-            Err(Miss::Unopened(errno)) => self.failure.errno = Some(errno),
+            Err(Miss::Unopened(errno)) => {
+                self.failure.last = Some(errno);
+                self.failure.errno = self
+                    .failure
+                    .last
+                    .filter(|&errno| errno != Errno::NOENT)
+                    .or(self.failure.errno);
+            }
         }
         Ok(None)
     }
