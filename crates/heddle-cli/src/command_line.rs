@@ -14,12 +14,12 @@ use clap_complete::Shell;
     after_help = "\
 Examples:
   heddle run python3 app.py        Run a program, and its children, under Heddle
-  heddle adopt venv/bin/python3    Make a program use Heddle from now on
+  heddle adopt ./server            Make a program use Heddle from now on
   heddle deps ./plugin.so          See which libraries a file gets, and why
   heddle doctor                    Check that Heddle works on this machine
 
 Environment:
-  HEDDLE_STATIC_TLS    Each thread's reserve of static TLS, such as 64M (default 4M)
+  HEDDLE_STATIC_TLS    Each thread's static TLS reserve: 4M, or a size you set
   HEDDLE_CACHE         Set it to off to do without launch plans"
 )]
 pub struct CommandLine {
@@ -31,41 +31,152 @@ pub struct CommandLine {
 pub enum Command {
     /// Run a program or script, and its children, under Heddle
     ///
-    /// The program takes this command's place, so its signals and exit status are its own. No
-    /// privileges are needed and no file is changed: Heddle comes in through LD_AUDIT. That does
-    /// not reach set-id programs, or children that are started with a cleared environment.
+    /// The program takes this command's place, so its signals and exit status are its
+    /// own. No privileges are needed and no file is changed: Heddle comes in through
+    /// LD_AUDIT. That does not reach set-id programs, or children that are started
+    /// with a cleared environment.
     ///
-    /// If the program cannot be started, the status is 127 (not found), 126 (not executable) or
-    /// 125 (no usable ld-heddle).
-    #[command(after_help = "\
+    /// If the program cannot be started, the status is 127 (not found), 126 (not
+    /// executable) or 125 (no usable ld-heddle).
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
 Examples:
   heddle run python3 -c 'import ctypes; ctypes.CDLL(\"libjemalloc.so.2\")'
   heddle run make test
-  HEDDLE_STATIC_TLS=64M heddle run java -jar app.jar")]
+  HEDDLE_STATIC_TLS=64M heddle run java -jar app.jar"
+    )]
     Run {
         /// The program, found in PATH, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"], num_args = 1.., value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
 
+    /// Make Heddle the interpreter of some programs
+    ///
+    /// An adopted program uses Heddle however it is started; its children do not. It
+    /// needs ld-heddle to stay where it is: after moving that, adopt the program
+    /// again.
+    ///
+    /// Each file is replaced in one step, and keeps its mode, owner and extended
+    /// attributes. On any error it is untouched. A symbolic link is followed; other
+    /// hard links keep the old file.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
+Examples:
+  heddle adopt ./server
+  sudo heddle adopt /usr/bin/python3"
+    )]
+    Adopt {
+        /// The programs
+        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+    },
+
+    /// Give adopted programs their original bytes back
+    ///
+    /// Each file is replaced in one step, and keeps its mode, owner and extended
+    /// attributes. A file that has been changed since it was adopted is left as it is.
+    /// This needs no ld-heddle.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
+Examples:
+  heddle restore ./server"
+    )]
+    Restore {
+        /// The programs
+        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+    },
+
+    /// Show which libraries a file gets, and why
+    ///
+    /// Each library appears under the file that first asks for it, with the rule that
+    /// found it. For a missing one, every place that was tried is listed, and the
+    /// status is 1. None of the files' code is run.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
+Examples:
+  heddle deps curl
+  LD_LIBRARY_PATH=build heddle deps ./plugin.so
+  heddle deps --json ./server | jq '.objects[].path'"
+    )]
+    Deps {
+        /// A program or library: a path, a name in PATH, or a library's name
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Show what thread-local storage files need
+    ///
+    /// Each program stands for one process, and the libraries after it are taken to be
+    /// loaded into it by dlopen. Only those draw on the reserve of static TLS. The
+    /// status is 1 if one of them would not fit, or cannot be loaded. None of the
+    /// files' code is run.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
+Examples:
+  heddle tls libjemalloc.so.2 libgomp.so.1
+  heddle tls python3 venv/lib/python3*/site-packages/torch/lib/*.so
+  HEDDLE_STATIC_TLS=64M heddle tls --json ./plugin.so"
+    )]
+    Tls {
+        /// Programs and libraries: paths, names in PATH, or libraries' names
+        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Check that Heddle works on this machine
+    ///
+    /// Says whether the machine's libc is supported. Then it runs a self-test under
+    /// the loader, in which threads that are already alive use a newly loaded library
+    /// with initial-exec TLS. The status is 1 if any check fails.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
+Examples:
+  heddle doctor"
+    )]
+    Doctor {
+        /// Be the process that the self-test runs
+        #[arg(long, hide = true)]
+        self_test: bool,
+    },
+
     /// Show or clear the launch plans
     ///
-    /// The loader stores a plan for each large program, to start it faster next time. Plans are
-    /// only a cache, and can be removed at any moment.
-    #[command(after_help = "\
+    /// The loader stores a plan for each large program, to start it faster next time.
+    /// Plans are only a cache, and can be removed at any moment.
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
 Examples:
   heddle cache
-  heddle cache clear")]
+  heddle cache clear"
+    )]
     Cache {
         #[command(subcommand)]
         action: Option<CacheAction>,
     },
 
     /// Print the completion script for a shell
-    #[command(after_help = "\
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
 Examples:
   source <(heddle completions bash)
-  heddle completions fish > ~/.config/fish/completions/heddle.fish")]
+  heddle completions fish > ~/.config/fish/completions/heddle.fish"
+    )]
     Completions {
         /// The shell
         #[arg(ignore_case = true)]
@@ -73,9 +184,12 @@ Examples:
     },
 
     /// Write the manual pages into a folder
-    #[command(after_help = "\
+    #[command(
+        verbatim_doc_comment,
+        after_help = "\
 Examples:
-  heddle man ~/.local/share/man/man1")]
+  heddle man ~/.local/share/man/man1"
+    )]
     Man {
         /// The folder, which is made if need be
         #[arg(value_hint = ValueHint::DirPath)]

@@ -1,6 +1,7 @@
 //! Finding `ld-heddle`.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use heddle_elf::FileHeader;
 use heddle_elf::header::Header;
+use heddle_glibc::arch::LOADER_NAMES;
 use heddle_sys::text::c_string;
 use rustix::fs::{Access, access};
 
@@ -19,6 +21,15 @@ pub const FILE_NAME: &str = "ld-heddle";
 
 pub fn is_named_by(path: &[u8]) -> bool {
     path.rsplit(|&byte| byte == b'/').next() == Some(FILE_NAME.as_bytes())
+}
+
+/// Whether a program with this `PT_INTERP` is one that Heddle can load.
+pub fn can_stand_in_for(interpreter: &Path) -> bool {
+    let [soname, system] = LOADER_NAMES.map(|name| Path::new(OsStr::from_bytes(name.to_bytes())));
+    let is_system = |real| system.canonicalize().is_ok_and(|system| system == real);
+    interpreter.ends_with(soname)
+        || interpreter.ends_with(FILE_NAME)
+        || interpreter.canonicalize().is_ok_and(is_system)
 }
 
 pub fn own_path() -> Result<PathBuf> {

@@ -4,8 +4,12 @@
 // would pass both on.
 #![no_main]
 
+mod adopt;
+mod arch;
 mod cache;
 mod command_line;
+mod doctor;
+mod inspect;
 mod loader;
 mod manual;
 mod output;
@@ -35,6 +39,12 @@ impl Verdict {
 fn perform(command: Command) -> Result<Verdict> {
     match command {
         Command::Run { command } => run::exec(&command),
+        Command::Adopt { files } => adopt::adopt(&files),
+        Command::Restore { files } => adopt::restore(&files),
+        Command::Deps { file, json } => inspect::deps::show(&file, json),
+        Command::Tls { files, json } => inspect::tls::show(&files, json),
+        Command::Doctor { self_test: false } => doctor::examine(),
+        Command::Doctor { self_test: true } => doctor::self_test::run(),
         Command::Cache { action } => cache::perform(action.unwrap_or_default()),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::pages(&folder),

@@ -7,8 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
+use serde_json::{Value, json};
 
 pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub fn styled(style: Style, text: impl Display) -> String {
@@ -57,4 +60,15 @@ pub fn size(bytes: u64) -> String {
 
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A name in JSON: a string if it is UTF-8, else `{"bytes": [...]}`.
+pub fn json_name(name: &[u8]) -> Value {
+    str::from_utf8(name).map_or_else(|_| json!({ "bytes": name }), Value::from)
+}
+
+pub fn print_json(value: &Value) -> Result<()> {
+    // Plain, since the filter that removes colour would remove DEL from a string too.
+    let mut stdout = std::io::stdout().lock();
+    writeln!(stdout, "{value:#}").context("cannot write the output")
 }

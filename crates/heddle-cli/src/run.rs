@@ -35,7 +35,7 @@ fn alias_of(loader: &Path) -> Result<PathBuf> {
     ensure!(suits_audit_list(&alias), "nor can it name {}", shown(alias));
     let user = heddle_sys::process::effective_user();
     let existing = folder.ancestors().find(|part| part.exists());
-    if let Some(weak) = trust::weak_point(existing.unwrap_or(&folder), user, libc::S_IWOTH)? {
+    if let Some(weak) = trust::weak_point(existing.unwrap_or(&folder), user, libc::S_IWOTH, None)? {
         bail!("other users can change {}", shown(weak));
     }
     fs::DirBuilder::new()

@@ -6,16 +6,22 @@ use alloc::vec::Vec;
 use heddle_elf::relocations::{Kind, Relocation};
 
 pub use crate::batch::Missing;
+use crate::batch::Request;
 use crate::relocate::{Action, Outcome, Planner, tables_of};
 use crate::start::Start;
 pub use crate::versions::{Need, Verdict};
-use crate::{Error, Object, Ref, versions};
+use crate::{Error, Object, Ref, order, versions};
 
 /// What one relocation would bind to.
 pub struct Binding {
     pub provider: Ref<Object>,
     /// It is an initial-exec reference, so the provider needs static TLS.
     pub needs_static_tls: bool,
+}
+
+/// What `dlopen` says when `object` is refused static TLS.
+pub fn static_tls_error(object: &Object, refusal: heddle_tls::Refusal) -> Box<Error> {
+    crate::link::tls_error(object, refusal)
 }
 
 /// For a [`Start`] made for inspection, once its libraries are loaded.
@@ -27,6 +33,36 @@ impl Start {
 
     pub fn missing(&self) -> &[Missing] {
         &self.batch.missing
+    }
+
+    pub fn preloaded(&self) -> &[Ref<Object>] {
+        &self.preloaded
+    }
+
+    /// Maps a library and all that it needs, with the scope that the program's `dlopen` gives.
+    pub fn map_as_if_opened(&mut self, name: &[u8]) -> Result<(), Box<Error>> {
+        let (caller, batch) = (Some(self.program()), &mut self.batch);
+        let earlier = core::mem::take(&mut batch.new);
+        earlier
+            .iter()
+            .for_each(|object| object.books(&batch.state).worker = None);
+        batch.options.is_start_up = false;
+        let request = Request::Open {
+            caller,
+            loads: true,
+            needs_set_user_id: false,
+        };
+        let result = batch.load(name, request).and_then(|root| {
+            batch.load_dependencies()?;
+            if let Some(root) = root.filter(|_| !batch.new.is_empty()) {
+                let members = order::breadth_first(&mut batch.state, &[root]);
+                root.search_list.extend(&members, &mut batch.state.garbage);
+                root.share_search_list(&mut batch.state, &batch.new);
+            }
+            Ok(())
+        });
+        batch.new.splice(..0, earlier);
+        result
     }
 
     /// The name by which the object was first asked for.

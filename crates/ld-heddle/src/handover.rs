@@ -6,8 +6,8 @@ use core::ffi::{CStr, c_char};
 
 use heddle_elf::{NATIVE, ProgramHeader, format};
 use heddle_glibc::arch::LOADER_NAMES;
-use heddle_link::Error;
 use heddle_link::start::{Foreign, Resident};
+use heddle_link::{Error, Image};
 use heddle_sys::initial_stack::{InitialStack, tags};
 use heddle_sys::memory::{self, Protection, READ_WRITE, page_ceil, page_floor};
 use heddle_sys::process::{self, STDERR};
@@ -97,9 +97,25 @@ pub fn has_happened(stack: &InitialStack) -> bool {
     })
 }
 
+/// The kernel clears the rest of an interpreter's last page, and the system's loader allocates
+/// from there on that trust.
+fn clear_last_page(image: &Image) {
+    let end = image.extent().end;
+    if image
+        .segments
+        .loads
+        .last()
+        .is_some_and(|load| load.writable)
+    {
+        // SAFETY: the page is the image's own, and none of its code has run.
+        unsafe { (end as *mut u8).write_bytes(0, page_ceil(end) - end) };
+    }
+}
+
 /// Starts it as the kernel would have, so that the process stays the program's own.
 pub fn to_interpreter(refusal: &Error, mut stack: InitialStack) -> ! {
     let loader = system_loader(refusal);
+    clear_last_page(&loader.image);
     // A wrong name does not stop the program from running.
     let _ = rename_interpreter(&stack);
     stack.set_auxiliary(tags::AT_BASE, loader.image.base);

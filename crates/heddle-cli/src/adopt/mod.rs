@@ -1,0 +1,155 @@
+//! `heddle adopt` and `heddle restore`.
+
+mod interpreter;
+mod record;
+mod target;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use heddle_elf::format::ELFMAG;
+
+use self::interpreter::Program;
+use self::record::Contents;
+use self::target::Target;
+use crate::output::{self, counted, shown, shown_bytes};
+use crate::{Verdict, loader, trust};
+
+/// The whole file, unless its first bytes show that it is no ELF file.
+fn read_elf(target: &Target) -> Result<Vec<u8>> {
+    let size = target.status.len();
+    let head = record::read_part(&target.file, 0, size.min(ELFMAG.len() as u64))?;
+    ensure!(
+        !head.starts_with(b"#!"),
+        "it is a script\n  Name the program on its #! line instead."
+    );
+    ensure!(head == ELFMAG, "it is not an ELF program");
+    record::read_part(&target.file, 0, size)
+}
+
+/// Refuses a loader that would open the program to others' code, or close it to its users.
+fn check_loader_suits(target: &Target, loader: &Path) -> Result<()> {
+    const ADVICE: &str = "Install heddle and ld-heddle as root, in a folder such as /usr/local/bin";
+    let owner = target.status.uid();
+    let weak = match (target.is_privileged(), owner) {
+        (true, _) => trust::weak_point(loader, owner, libc::S_IWOTH | libc::S_IWGRP, None)?,
+        // Whoever can change the program's own folders gains nothing new.
+        (false, 0) => trust::weak_point(loader, owner, libc::S_IWOTH, Some(&target.path))?,
+        (false, _) => None,
+    };
+    if let Some(weak) = weak {
+        bail!(
+            "other users can change {}, and so could put their code in the program\n  {ADVICE}.",
+            shown(weak)
+        );
+    }
+    if trust::closed_to_others(&target.path)?.is_none()
+        && let Some(closed) = trust::closed_to_others(loader)?
+    {
+        bail!(
+            "everyone can run it now, but {} would keep them from the loader\n  {ADVICE}, or \
+             make the program private with chmod o-x.",
+            shown(closed)
+        );
+    }
+    Ok(())
+}
+
+fn replace(target: &Target, contents: &Contents, outcome: &str) -> Result<String> {
+    target.replace(contents)?;
+    Ok(match target.status.nlink() as usize {
+        ..2 => outcome.into(),
+        links => format!(
+            "{outcome}, but not its {}",
+            counted(links - 1, "other hard link", "other hard links")
+        ),
+    })
+}
+
+fn adopt_one(target: &Target, loader: &Path) -> Result<String> {
+    let (current, original) = match record::read(&target.file, target.status.len())? {
+        Some(adopted) => (Some(adopted.contents), adopted.original),
+        None => (None, read_elf(target)?),
+    };
+    let program = Program::parse(&original)?
+        .context("it has no interpreter: it is statically linked, or a library")?;
+    let (old, new) = (program.interpreter(), loader.as_os_str().as_bytes());
+    if current.is_none() && old == new {
+        return Ok("uses Heddle already".into());
+    }
+    ensure!(
+        loader::can_stand_in_for(Path::new(OsStr::from_bytes(old))),
+        "its interpreter, {}, is not glibc's, and Heddle hosts no other libc",
+        shown_bytes(old)
+    );
+    ensure!(
+        !program.has_payload(),
+        "it has data after its ELF contents, which it might not find any more\n  Start it with \
+         `heddle run` instead."
+    );
+    let edit = program.with_interpreter(new)?;
+    let contents = record::seal(original, edit);
+    if current.as_ref() == Some(&contents) {
+        return Ok("adopted already".into());
+    }
+    check_loader_suits(target, loader)?;
+    let outcome = if current.is_some() {
+        "adopted again"
+    } else {
+        "adopted"
+    };
+    replace(target, &contents, outcome)
+}
+
+fn restore_one(target: &Target) -> Result<String> {
+    if let Some(adopted) = record::read(&target.file, target.status.len())? {
+        return replace(target, &Contents::plain(adopted.original), "restored");
+    }
+    let bytes = read_elf(target)?;
+    ensure!(
+        !Program::parse(&bytes)?.is_some_and(|it| loader::is_named_by(it.interpreter())),
+        "it uses Heddle but has no record of an original: it was linked that way, or rewritten \
+         after it was adopted\n  Install or build the program again."
+    );
+    Ok("not adopted".into())
+}
+
+/// One file's failure does not stop the others.
+fn for_each(
+    files: &[PathBuf],
+    verb: &str,
+    change: impl Fn(&Target) -> Result<String>,
+) -> Result<Verdict> {
+    // Past the limit on file size, a write must fail and be cleaned up after.
+    // SAFETY: installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let mut verdict = Verdict::Fine;
+    for file in files {
+        let mut name = shown(file);
+        if file.is_symlink()
+            && let Ok(real) = file.canonicalize()
+        {
+            name = format!("{name} -> {}", shown(real));
+        }
+        match Target::open(file).and_then(|target| change(&target)) {
+            Ok(outcome) => output::print(format!("{name}: {outcome}\n"))?,
+            Err(error) => {
+                output::complain(&anyhow!("cannot {verb} {name}: {error:#}"));
+                verdict = Verdict::Trouble;
+            }
+        }
+    }
+    Ok(verdict)
+}
+
+pub fn adopt(files: &[PathBuf]) -> Result<Verdict> {
+    let loader = loader::find()?;
+    for_each(files, "adopt", |target| adopt_one(target, &loader))
+}
+
+pub fn restore(files: &[PathBuf]) -> Result<Verdict> {
+    for_each(files, "restore", restore_one)
+}

@@ -1,0 +1,199 @@
+//! Setting the linker up as the loader would, and finding the files that the user means.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use heddle_elf::format::DF_1_PIE;
+use heddle_glibc::arch::LOADER_NAMES;
+use heddle_glibc::{Cpu, Tunables};
+use heddle_link::debugger::Rendezvous;
+use heddle_link::start::{Foreign, Preload, Resident, Start};
+use heddle_link::{Error, Host, Object, Settings};
+use heddle_sys::text::c_string;
+
+use crate::output::{shown, shown_bytes};
+use crate::{arch, loader};
+
+struct Inert;
+
+impl Host for Inert {
+    fn loader_names(&self) -> &'static [&'static CStr] {
+        &LOADER_NAMES
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Program,
+    Library,
+    Static,
+}
+
+/// A file to inspect.
+pub struct Subject {
+    pub path: Vec<u8>,
+    pub kind: Kind,
+}
+
+pub struct Linker {
+    loader: Resident,
+}
+
+fn variable(name: &str) -> &'static [u8] {
+    env::var_os(name).unwrap_or_default().into_vec().leak()
+}
+
+fn settings(program_name: &'static CStr) -> Settings {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: libc's environment and the kernel's string, which nothing changes.
+    let (tunables, kernel_platform) = unsafe {
+        let platform = (libc::getauxval(libc::AT_PLATFORM) as *const c_char).as_ref();
+        (
+            Tunables::from_environment(environ, false),
+            platform.map(|first| CStr::from_ptr(first)),
+        )
+    };
+    let cpu = Cpu::detect(&tunables);
+    let platform = cpu.platform().or(kernel_platform).map(CStr::to_bytes);
+    let (legacy_hwcaps, legacy_hwcap_bits) = arch::legacy_hwcaps(&cpu, &tunables, platform);
+    Settings {
+        program_name,
+        dynamic_weak: env::var_os("LD_DYNAMIC_WEAK").is_some(),
+        library_path: variable("LD_LIBRARY_PATH"),
+        platform,
+        hwcaps: cpu.hwcaps_folders().map(str::as_bytes).collect(),
+        isa_level: cpu.isa_level().into(),
+        legacy_hwcaps,
+        legacy_hwcap_bits,
+        ..Settings::default()
+    }
+}
+
+fn preloads<'a>(file: &'a [u8]) -> Vec<Preload<'a>> {
+    let entries = |list: &'a [u8], separators: &'static [u8], source| {
+        list.split(|byte| separators.contains(byte))
+            .filter(|name| !name.is_empty())
+            .map(move |name| Preload { name, source })
+    };
+    let lines = file.split(|&byte| byte == b'\n');
+    let listed = lines
+        .filter_map(|line| line.split(|&byte| byte == b'#').next())
+        .flat_map(|line| entries(line, b" \t:", "/etc/ld.so.preload"));
+    entries(variable("LD_PRELOAD"), b" :", "LD_PRELOAD")
+        .chain(listed)
+        .collect()
+}
+
+/// A bare name means a file here, else one in `PATH`. Failing both, it is a library's name.
+fn locate(name: &Path) -> PathBuf {
+    if name.as_os_str().as_bytes().contains(&b'/') {
+        return name.into();
+    }
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let folders = [".".into()].into_iter();
+    folders
+        .chain(env::split_paths(&search_path))
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| name.into())
+}
+
+pub fn message(error: &Error) -> String {
+    shown_bytes(&error.message())
+}
+
+fn kind_of(object: &Object) -> Result<Kind> {
+    let is_pie = object.dynamic.has_flag_1(DF_1_PIE);
+    let Some(interpreter) = object.image.interpreter() else {
+        return Ok(if is_pie { Kind::Static } else { Kind::Library });
+    };
+    let interpreter = Path::new(OsStr::from_bytes(interpreter.to_bytes()));
+    ensure!(
+        loader::can_stand_in_for(interpreter),
+        "{}: Heddle does not load it, since its interpreter, {}, is not glibc's",
+        shown_bytes(object.path.to_bytes()),
+        shown(interpreter)
+    );
+    // Some libraries, libc among them, can be run.
+    let is_program = is_pie || object.image.base == 0 || object.dynamic.soname.is_none();
+    Ok(if is_program {
+        Kind::Program
+    } else {
+        Kind::Library
+    })
+}
+
+impl Linker {
+    /// A process can make only one. Messages call a program `name`.
+    pub fn new(name: &Path) -> Result<Self> {
+        let name = Box::leak(c_string(name.as_os_str().as_bytes()).into_boxed_c_str());
+        heddle_link::configure(settings(name), &Inert);
+        let path = c_string(loader::find()?.as_os_str().as_bytes());
+        let damaged = || {
+            format!(
+                "{} is damaged; install it again",
+                shown_bytes(path.to_bytes())
+            )
+        };
+        let mapped = Box::leak(Box::new(Foreign::map(&path).with_context(damaged)?));
+        // SAFETY: it is mapped whole, and for good.
+        let loader = unsafe { Resident::at(mapped.image.extent().start, path.clone()) };
+        Ok(Self {
+            loader: loader.with_context(damaged)?,
+        })
+    }
+
+    /// Gives `work` an empty process, and unmaps afterwards all that it loaded.
+    fn with_start<T>(&self, work: impl FnOnce(&mut Start) -> T) -> T {
+        let rendezvous = Box::leak(Box::new(Rendezvous::new()));
+        let mut start = Start::new(self.loader.clone(), rendezvous, true);
+        let result = work(&mut start);
+        start.abandon();
+        result
+    }
+
+    pub fn identify(&self, name: &Path) -> Result<Subject> {
+        let path = locate(name);
+        let given = path.as_os_str().as_bytes();
+        let mut subject = self.with_start(|start| match start.map_program(given) {
+            Ok(object) => Ok(Subject {
+                path: object.path.to_bytes().to_vec(),
+                kind: kind_of(&object)?,
+            }),
+            Err(error) if error.is_not_dynamic() => Ok(Subject {
+                path: error.object,
+                kind: Kind::Static,
+            }),
+            Err(error) => Err(anyhow!(
+                "{}\n  Name an ELF program or library for this machine. For a script, name its \
+                 interpreter.",
+                message(&error)
+            )),
+        })?;
+        // The kernel resolves a program's links before `$ORIGIN` is taken from its path.
+        if subject.kind == Kind::Program {
+            let real = fs::canonicalize(OsStr::from_bytes(&subject.path))?;
+            subject.path = real.into_os_string().into_vec();
+        }
+        Ok(subject)
+    }
+
+    /// Gives `work` a process with this file as its program, and its libraries mapped.
+    pub fn with_process<T>(&self, program: &[u8], work: impl FnOnce(&mut Start) -> T) -> Result<T> {
+        let preload_file = fs::read("/etc/ld.so.preload").unwrap_or_default();
+        self.with_start(|start| {
+            start
+                .map_program(program)
+                .and_then(|_| start.load_libraries(&preloads(&preload_file)))
+                .map_err(|error| {
+                    anyhow!("cannot load {}: {}", shown_bytes(program), message(&error))
+                })?;
+            Ok(work(start))
+        })
+    }
+}

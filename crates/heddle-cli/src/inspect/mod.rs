@@ -1,0 +1,6 @@
+//! `heddle deps` and `heddle tls`: the loader's own linker, in this process, with an inert host.
+//! It maps files and reads them, and never relocates or enters one.
+
+pub mod deps;
+mod linker;
+pub mod tls;
