@@ -1,12 +1,9 @@
 //! Finding the objects that nothing needs, while lazy binding may be adding needs without a lock.
-//!
-//! The collector marks its victims with a ticket, then makes the ticket valid by one exchange on
-//! [`CLOCK`]. A binder records its need, then ticks the same clock. So either the exchange fails
-//! and the collector looks again, or the binder sees that its target is dying.
 
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
+
+use heddle_sys::doom::{Clock, Moment};
 
 use crate::object::Phase;
 use crate::order::visit;
@@ -14,41 +11,21 @@ use crate::settings::host;
 use crate::state::State;
 use crate::{Namespace, Object, Ref};
 
-/// The last valid ticket in the low half; the count of bindings, which may wrap, in the high.
-static CLOCK: AtomicU64 = AtomicU64::new(0);
-const TICK: u64 = 1 << 32;
+static CLOCK: Clock = Clock::new();
 
 #[inline]
 pub(crate) fn is_dying(object: &Object) -> bool {
-    if object.doom.load(SeqCst) == 0 {
-        return false;
-    }
-    // In this order: a mark that was withdrawn is gone before its ticket can become valid.
-    let valid = CLOCK.load(SeqCst) as u32;
-    let ticket = object.doom.load(SeqCst);
-    ticket != 0 && valid.wrapping_sub(ticket).cast_signed() >= 0
+    CLOCK.is_dying(&object.doom)
 }
 
-/// Makes `victims` dying, unless a binding has been made since the clock read `seen`.
-fn try_doom(victims: &[Ref<Object>], seen: u64) -> bool {
-    let ticket = (seen as u32).wrapping_add(1).max(1);
-    victims
-        .iter()
-        .for_each(|object| object.doom.store(ticket, SeqCst));
-    let is_valid = CLOCK
-        .compare_exchange(seen, seen & !(TICK - 1) | u64::from(ticket), SeqCst, SeqCst)
-        .is_ok();
-    if !is_valid {
-        victims
-            .iter()
-            .for_each(|object| object.doom.store(0, SeqCst));
-    }
-    is_valid
+/// Makes `victims` dying, unless a binding has been made since `seen`.
+fn try_doom(victims: &[Ref<Object>], seen: Moment) -> bool {
+    CLOCK.try_doom(victims.iter().map(|object| &object.doom), seen)
 }
 
 /// For objects that nothing can have bound to yet.
 pub(crate) fn doom(victims: &[Ref<Object>]) {
-    while !try_doom(victims, CLOCK.load(SeqCst)) {}
+    while !try_doom(victims, CLOCK.now()) {}
 }
 
 /// Keeps `target` loaded for as long as `source` is. False if it is too late for that.
@@ -81,8 +58,7 @@ fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
             target.make_permanent();
         }
     }
-    CLOCK.fetch_add(TICK, SeqCst);
-    let is_too_late = is_dying(&target);
+    let is_too_late = !CLOCK.confirm_need(&target.doom);
     if is_too_late && let Some(edge) = edge {
         edge.set(None);
     }
@@ -140,7 +116,7 @@ impl State {
         seeds: &[Ref<Object>],
     ) -> Vec<Ref<Object>> {
         loop {
-            let clock = CLOCK.load(SeqCst);
+            let clock = CLOCK.now();
             let victims = self
                 .abandoned(namespace)
                 .unwrap_or_else(|| self.unreachable(namespace, seeds));

@@ -4,6 +4,7 @@
 extern crate alloc;
 
 pub mod arch;
+pub mod doom;
 pub mod epoch;
 pub mod errno;
 pub mod file;
