@@ -2,7 +2,7 @@
 //!
 //! Readers count themselves on one of two sides. The writer flips the side for new readers
 //! whenever the other has drained, so two flips prove that every earlier reader has left.
-//! Nobody waits: a reader is one atomic addition in and one out, safe in a signal handler.
+//! Nobody waits: a reader is one atomic step in and one out, safe in a signal handler.
 
 use crate::const_unless_loom;
 use crate::sync::atomic::AtomicUsize;
@@ -11,6 +11,10 @@ use crate::thread::ThreadId;
 
 /// Threads are spread over cache lines, so that readers scale.
 const STRIPES: usize = if cfg!(loom) { 1 } else { 32 };
+
+/// A count's high half says how often a `fork` has cleared it. Sharing the word keeps a reader
+/// from leaving a count that it is not in, wherever a signal handler that forks interrupts it.
+const GENERATION: usize = 1 << 32;
 
 #[repr(align(64))]
 struct Stripe([AtomicUsize; 2]);
@@ -25,8 +29,6 @@ impl Stripe {
 
 pub struct Readers {
     epoch: AtomicUsize,
-    /// How often the counts were cleared by a `fork`.
-    generation: AtomicUsize,
     stripes: [Stripe; STRIPES],
 }
 
@@ -36,7 +38,6 @@ pub struct Epoch(usize);
 
 /// Keeps alive whatever is read while it exists.
 pub struct Reading<'a> {
-    readers: &'a Readers,
     count: &'a AtomicUsize,
     generation: usize,
 }
@@ -47,7 +48,6 @@ impl Readers {
         pub fn new() -> Self {
             Self {
                 epoch: AtomicUsize::new(0),
-                generation: AtomicUsize::new(0),
                 #[cfg(not(loom))]
                 stripes: [const { Stripe::new() }; STRIPES],
                 #[cfg(loom)]
@@ -60,12 +60,8 @@ impl Readers {
     pub fn enter(&self) -> Reading<'_> {
         let stripe = (ThreadId::current().get() >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59;
         let count = &self.stripes[stripe % STRIPES].0[self.epoch.load(Relaxed) % 2];
-        count.fetch_add(1, Acquire);
-        Reading {
-            readers: self,
-            count,
-            generation: self.generation.load(Relaxed),
-        }
+        let generation = count.fetch_add(1, Acquire) / GENERATION;
+        Reading { count, generation }
     }
 
     /// For the one writer, after it has unpublished something.
@@ -86,7 +82,7 @@ impl Readers {
             if self
                 .stripes
                 .iter()
-                .any(|stripe| stripe.0[idle_side].fetch_add(0, AcqRel) != 0)
+                .any(|stripe| stripe.0[idle_side].fetch_add(0, AcqRel) % GENERATION != 0)
             {
                 return false;
             }
@@ -96,9 +92,9 @@ impl Readers {
 
     /// Forgets all readers, in the child of a `fork`.
     pub fn forget_all(&self) {
-        self.generation.fetch_add(1, Relaxed);
         for count in self.stripes.iter().flat_map(|stripe| &stripe.0) {
-            count.store(0, Relaxed);
+            let next = (count.load(Relaxed) | (GENERATION - 1)).wrapping_add(1);
+            count.store(next, Relaxed);
         }
     }
 }
@@ -106,16 +102,15 @@ impl Readers {
 impl Reading<'_> {
     /// Counts this reader again after [`Readers::forget_all`].
     pub fn renew(&mut self) {
-        self.count.fetch_add(1, Acquire);
-        self.generation = self.readers.generation.load(Relaxed);
+        self.generation = self.count.fetch_add(1, Acquire) / GENERATION;
     }
 }
 
 impl Drop for Reading<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.generation == self.readers.generation.load(Relaxed) {
-            self.count.fetch_sub(1, Release);
-        }
+        let _ = self.count.fetch_update(Release, Relaxed, |count| {
+            (count / GENERATION == self.generation).then(|| count - 1)
+        });
     }
 }
