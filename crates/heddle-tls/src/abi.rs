@@ -15,6 +15,7 @@ pub trait Abi {
     const SIDE: Side;
 
     /// Bytes on that side of the thread pointer that the ABI keeps before the first block.
+    /// Above the thread pointer it cannot be 0, the offset that stands for a dynamic block.
     const HEADER_SIZE: usize;
 
     /// The offset from the thread pointer of the word that points at the table of dynamic blocks.

@@ -1,5 +1,6 @@
 //! Keeping every TCB in step with the loaded modules, under one leaf lock.
 
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::Range;
 
@@ -7,12 +8,12 @@ use heddle_sys::const_unless_loom;
 use heddle_sys::memory::{self, page_ceil, page_floor};
 use heddle_sys::sync::Mutex;
 
-use crate::dynamic::Blocks;
+use crate::dynamic::{Blocks, Spare};
 use crate::module::{Module, Modules};
-use crate::placement::{Placement, footprint};
+use crate::placement::Placement;
 use crate::tcb_list::TcbList;
 use crate::template::for_written_parts;
-use crate::{Abi, Memory, ModuleId, Need, Offsets, Refusal, Space, Tcb, Template, Usage};
+use crate::{Abi, Memory, ModuleId, Need, Offsets, Refusal, Side, Space, Tcb, Template, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct OutOfMemory;
@@ -44,8 +45,8 @@ pub struct Tls<A> {
 impl<A: Abi> Tls<A> {
     const_unless_loom! {
         pub fn new(offsets: &'static Offsets) -> Self {
-            let space = Space::new(A::SIDE, A::HEADER_SIZE);
-            let placement = Placement { space, alignment: 1, reserve: None, late_bytes: 0 };
+            const { assert!(matches!(A::SIDE, Side::Below) || A::HEADER_SIZE > 0) };
+            let placement = Placement::new(A::SIDE, A::HEADER_SIZE);
             let state = State { placement, modules: Modules::new(), tcbs: TcbList::new(), dynamic_modules: 0 };
             Self { state: Mutex::new(state), offsets, abi: PhantomData }
         }
@@ -65,26 +66,21 @@ impl<A: Abi> Tls<A> {
     pub unsafe fn add_module(&self, template: Template, need: Need) -> Result<ModuleId, Refusal> {
         assert!(template.size > 0 && template.image_size <= template.size);
         let state = &mut *self.state.lock();
-        let (span, memory) = match state.placement.place(&template, need) {
-            Ok((span, memory)) => (Some(span), memory),
-            Err(_) if need == Need::Any => (None, Memory::Fresh),
-            Err(refusal) => return Err(refusal),
-        };
-        let Some(id) = state.modules.insert(Module {
+        let place = state.placement.place(&template, need)?;
+        let offset = place
+            .span
+            .as_ref()
+            .map(|span| state.placement.space.offset(span));
+        let module = Module {
             template,
-            span: span.clone(),
-            memory,
+            place,
             distributed: false,
-        }) else {
-            span.into_iter()
-                .for_each(|span| state.placement.space.release(span));
-            return Err(Refusal::TooManyModules);
         };
-        if state.placement.reserve.is_some() {
-            state.placement.late_bytes += footprint(&template);
-        }
-        self.offsets
-            .set(id, span.map(|span| state.placement.space.offset(&span)));
+        let id = state.modules.insert(module).map_err(|module| {
+            state.placement.release(module.place);
+            Refusal::TooManyModules
+        })?;
+        self.offsets.set(id, offset);
         Ok(id)
     }
 
@@ -93,8 +89,8 @@ impl<A: Abi> Tls<A> {
     pub fn reserve(&self, size: usize, alignment: usize) -> Result<isize, Refusal> {
         let placement = &mut self.state.lock().placement;
         assert!(placement.reserve.is_none());
-        let (span, _) = placement.place(&Template::zeroed(size, alignment), Need::Static)?;
-        Ok(placement.space.offset(&span))
+        let place = placement.place(&Template::zeroed(size, alignment), Need::Static)?;
+        Ok(placement.space.offset(&place.span.expect("static")))
     }
 
     /// Ends the start-up layout. `shape` turns what is used into the shape of every TCB; the
@@ -117,9 +113,7 @@ impl<A: Abi> Tls<A> {
                 sufficient: 0,
             });
         }
-        placement.space.freeze(geometry.capacity, geometry.phase);
-        placement.alignment = geometry.alignment;
-        placement.reserve = Some(geometry.capacity - extent);
+        placement.freeze(geometry);
         Ok(geometry)
     }
 
@@ -139,11 +133,12 @@ impl<A: Abi> Tls<A> {
         } = &mut *self.state.lock();
         let module = modules.get_mut(id);
         if module.distributed {
-            return Err(placement.already_dynamic(&module.template));
+            return Err(placement.already_dynamic(&module.place, &module.template));
         }
-        let (span, memory) = placement.place(&module.template, Need::Static)?;
-        let offset = placement.space.offset(&span);
-        (module.span, module.memory) = (Some(span), memory);
+        placement.settle(&mut module.place, &module.template, Need::Static)?;
+        let offset = placement
+            .space
+            .offset(module.place.span.as_ref().expect("static"));
         self.offsets.set(id, Some(offset));
         Ok(offset)
     }
@@ -181,20 +176,22 @@ impl<A: Abi> Tls<A> {
             ..
         } = &mut *self.state.lock();
         let module = modules.get_mut(id);
-        if module.span.is_none() && !module.distributed {
-            // SAFETY: listed TCBs are valid.
-            let blocks = || tcbs.iter().map(|tcb| unsafe { Blocks::of::<A>(tcb) });
-            if blocks().any(|blocks| blocks.create(id, &module.template).is_err()) {
-                blocks().for_each(|blocks| blocks.destroy(id, &module.template));
-                return Err(OutOfMemory);
+        if module.place.span.is_none() && !module.distributed {
+            // A table that a thread has seen cannot be taken back, so all memory is got first.
+            let mut spares = Vec::new();
+            for tcb in tcbs.iter() {
+                spares.try_reserve(1).map_err(|_| OutOfMemory)?;
+                // SAFETY: listed TCBs are valid.
+                spares.push(unsafe { Blocks::of::<A>(tcb) }.prepare(id, &module.template)?);
             }
+            spares.into_iter().for_each(Spare::install);
             *dynamic_modules += 1;
         }
         for tcb in tcbs.iter() {
             // SAFETY: listed, and the caller's promise.
-            unsafe { self.initialise(tcb, id, module, module.memory) };
+            unsafe { self.initialise(tcb, id, module, module.place.memory) };
         }
-        (module.distributed, module.memory) = (true, Memory::Used);
+        (module.distributed, module.place.memory) = (true, Memory::Used);
         Ok(())
     }
 
@@ -221,20 +218,14 @@ impl<A: Abi> Tls<A> {
             dynamic_modules,
         } = &mut *self.state.lock();
         let module = modules.remove(id);
-        placement.late_bytes = placement
-            .late_bytes
-            .saturating_sub(footprint(&module.template));
         self.offsets.set(id, None);
-        match module.span {
-            Some(span) => placement.space.release(span),
-            None if module.distributed => {
-                *dynamic_modules -= 1;
-                // SAFETY: listed TCBs are valid.
-                tcbs.iter()
-                    .for_each(|tcb| unsafe { Blocks::of::<A>(tcb) }.destroy(id, &module.template));
-            }
-            None => {}
+        if module.place.span.is_none() && module.distributed {
+            *dynamic_modules -= 1;
+            // SAFETY: listed TCBs are valid.
+            tcbs.iter()
+                .for_each(|tcb| unsafe { Blocks::of::<A>(tcb) }.destroy(id, &module.template));
         }
+        placement.release(module.place);
     }
 
     /// # Safety
@@ -255,10 +246,10 @@ impl<A: Abi> Tls<A> {
         unsafe {
             let blocks = Blocks::of::<A>(tcb);
             blocks.start_empty();
-            if state
-                .for_dynamic_modules()
-                .any(|(id, module)| blocks.create(id, &module.template).is_err())
-            {
+            let created = state.for_dynamic_modules().try_for_each(|(id, module)| {
+                blocks.prepare(id, &module.template).map(Spare::install)
+            });
+            if created.is_err() {
                 Self::destroy_dynamic_blocks(state, tcb);
                 return Err(OutOfMemory);
             }
@@ -357,7 +348,7 @@ impl State {
     fn for_dynamic_modules(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
         self.modules
             .distributed()
-            .filter(|(_, module)| module.span.is_none())
+            .filter(|(_, module)| module.place.span.is_none())
             .take(self.dynamic_modules)
     }
 }

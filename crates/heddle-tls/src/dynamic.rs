@@ -5,7 +5,8 @@
 //! a length of 0, so a thread library that clears the DTV of a recycled TCB touches nothing.
 
 use alloc::alloc::{Layout, alloc_zeroed, dealloc};
-use core::ptr::null_mut;
+use core::mem::ManuallyDrop;
+use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
@@ -56,10 +57,57 @@ fn block_layout(template: &Template) -> Result<Layout, OutOfMemory> {
     Layout::from_size_align(size, template.alignment.max(32)).map_err(|_| OutOfMemory)
 }
 
+/// Zeroes from the heap, freed on drop.
+struct Zeroes(NonNull<u8>, Layout);
+
+impl Zeroes {
+    fn new(layout: Layout) -> Result<Self, OutOfMemory> {
+        // SAFETY: neither tables nor templates are ever empty.
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or(OutOfMemory)?;
+        Ok(Self(start, layout))
+    }
+
+    fn leak(self) -> *mut u8 {
+        ManuallyDrop::new(self).0.as_ptr()
+    }
+}
+
+impl Drop for Zeroes {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it.
+        unsafe { dealloc(self.0.as_ptr(), self.1) };
+    }
+}
+
+/// All the memory that one TCB needs for one more module.
+pub(crate) struct Spare<'a> {
+    blocks: Blocks<'a>,
+    module: ModuleId,
+    first_byte: usize,
+    block: Zeroes,
+    larger_table: Option<Zeroes>,
+}
+
+impl Spare<'_> {
+    /// Gives the module its block of zeroes.
+    pub fn install(self) {
+        if let Some(table) = self.larger_table {
+            self.blocks.grow_into(table, capacity_for(self.module));
+        }
+        let slot = self.blocks.slot(self.module).expect("just grown");
+        slot.store(self.block.leak().wrapping_add(self.first_byte), Relaxed);
+    }
+}
+
+fn capacity_for(module: ModuleId) -> usize {
+    (module.get() + 1).next_power_of_two()
+}
+
 /// One TCB's dynamic blocks. All changes need the list's lock.
+#[derive(Clone, Copy)]
 pub(crate) struct Blocks<'a>(&'a AtomicPtr<Slot>);
 
-impl Blocks<'_> {
+impl<'a> Blocks<'a> {
     /// # Safety
     /// `tcb` must stay valid meanwhile, and have been given a table by [`Self::start_empty`].
     pub unsafe fn of<A: Abi>(tcb: Tcb) -> Self {
@@ -95,14 +143,10 @@ impl Blocks<'_> {
             .map_or(null_mut(), |slot| slot.load(Relaxed))
     }
 
-    fn grow_for(&self, module: ModuleId) -> Result<(), OutOfMemory> {
-        let (old, capacity) = (self.table(), (module.get() + 1).next_power_of_two());
+    fn grow_into(&self, memory: Zeroes, capacity: usize) {
+        let (old, new) = (self.table(), memory.leak().cast::<Table>());
         // SAFETY: the new table is larger than the old, and zeroes are valid for all of it.
         unsafe {
-            let new = alloc_zeroed(table_layout(capacity)).cast::<Table>();
-            if new.is_null() {
-                return Err(OutOfMemory);
-            }
             (*new).outgrown = AtomicPtr::new(old);
             (*new).capacity = capacity;
             // Not entry 0, which the thread library may be clearing.
@@ -110,27 +154,26 @@ impl Blocks<'_> {
             to.copy_from_nonoverlapping(from, (*old).capacity.saturating_sub(1));
             self.install(new);
         }
-        Ok(())
     }
 
-    /// Gives the module a block of zeroes.
-    pub fn create(&self, module: ModuleId, template: &Template) -> Result<(), OutOfMemory> {
-        if self.slot(module).is_none() {
-            self.grow_for(module)?;
+    /// Changes nothing until the result is installed, which must come before any other change.
+    pub fn prepare(self, module: ModuleId, template: &Template) -> Result<Spare<'a>, OutOfMemory> {
+        let larger_table = match self.slot(module) {
+            Some(_) => None,
+            None => Some(Zeroes::new(table_layout(capacity_for(module)))?),
+        };
+        let block = Zeroes::new(block_layout(template)?)?;
+        let (start, size) = (block.0.as_ptr() as usize, block.1.size());
+        if size > 256 * page_size() {
+            forbid_huge_pages(start..start + size);
         }
-        let layout = block_layout(template)?;
-        // SAFETY: templates are never empty.
-        let block = unsafe { alloc_zeroed(layout) };
-        if block.is_null() {
-            return Err(OutOfMemory);
-        }
-        if layout.size() > 256 * page_size() {
-            forbid_huge_pages(block as usize..block as usize + layout.size());
-        }
-        self.slot(module)
-            .expect("just grown")
-            .store(block.wrapping_add(template.first_byte), Relaxed);
-        Ok(())
+        Ok(Spare {
+            blocks: self,
+            module,
+            first_byte: template.first_byte,
+            block,
+            larger_table,
+        })
     }
 
     pub fn destroy(&self, module: ModuleId, template: &Template) {
@@ -138,7 +181,7 @@ impl Blocks<'_> {
             .slot(module)
             .map_or(null_mut(), |slot| slot.swap(null_mut(), Relaxed));
         if let (false, Ok(layout)) = (block.is_null(), block_layout(template)) {
-            // SAFETY: `create` allocated it from the same template.
+            // SAFETY: `prepare` allocated it from the same template.
             unsafe { dealloc(block.sub(template.first_byte), layout) };
         }
     }
@@ -148,7 +191,7 @@ impl Blocks<'_> {
         let mut table = self.table();
         self.start_empty();
         while !core::ptr::eq(table, &EMPTY_TABLE) {
-            // SAFETY: `grow_for` allocated it with this capacity.
+            // SAFETY: `prepare` allocated it with this capacity.
             unsafe {
                 let outgrown = (*table).outgrown.load(Relaxed);
                 dealloc(table.cast(), table_layout((*table).capacity));

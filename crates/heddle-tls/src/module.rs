@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 use core::num::NonZeroU16;
-use core::ops::Range;
 
-use crate::{Memory, Template};
+use crate::Template;
+use crate::placement::Place;
 
 /// The number that `__tls_get_addr` takes. Kept small: the sanitizers index tables with it.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -26,10 +26,7 @@ impl ModuleId {
 
 pub(crate) struct Module {
     pub template: Template,
-    /// Its static space, or `None` if each TCB has a block of its own.
-    pub span: Option<Range<usize>>,
-    /// What the span held in existing TCBs when it was allocated.
-    pub memory: Memory,
+    pub place: Place,
     /// Whether every TCB has it, and new ones must get it.
     pub distributed: bool,
 }
@@ -48,19 +45,22 @@ impl Modules {
         }
     }
 
-    pub fn insert(&mut self, module: Module) -> Option<ModuleId> {
+    /// Gives the module back if no number is left.
+    pub fn insert(&mut self, module: Module) -> Result<ModuleId, Module> {
         let index = self.first_free
             + self.slots[self.first_free..]
                 .iter()
                 .take_while(|slot| slot.is_some())
                 .count();
-        let id = ModuleId::from_index(index)?;
+        let Some(id) = ModuleId::from_index(index) else {
+            return Err(module);
+        };
         if index == self.slots.len() {
             self.slots.push(None);
         }
         self.slots[index] = Some(module);
         self.first_free = index + 1;
-        Some(id)
+        Ok(id)
     }
 
     pub fn remove(&mut self, id: ModuleId) -> Module {

@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use crate::Side;
 
+#[derive(Clone)]
 pub struct Space {
     side: Side,
     /// Sorted, and never touching one another or `frontier`.
@@ -54,7 +55,19 @@ impl Space {
         alignment: usize,
         first_byte: usize,
     ) -> Option<Range<usize>> {
+        self.allocate_before(self.capacity, size, alignment, first_byte)
+    }
+
+    /// Like [`Self::allocate`], but the span must end by `limit`.
+    pub fn allocate_before(
+        &mut self,
+        limit: usize,
+        size: usize,
+        alignment: usize,
+        first_byte: usize,
+    ) -> Option<Range<usize>> {
         let fit = |free: &Range<usize>| {
+            let free = free.start..free.end.min(limit);
             let nearest = free.start
                 ..free
                     .start

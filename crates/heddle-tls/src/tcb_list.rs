@@ -90,3 +90,10 @@ impl TcbList {
         })
     }
 }
+
+/// The entries are their TCBs', which may be gone.
+impl Drop for TcbList {
+    fn drop(&mut self) {
+        self.entries.fast_clear();
+    }
+}
