@@ -1,0 +1,126 @@
+//! The body of the `elf` fuzz target: all that the loader reads of a file.
+
+use std::hint::black_box;
+
+use heddle_elf::dynamic::Dynamic;
+use heddle_elf::format::GnuPropertyType;
+use heddle_elf::header::{Header, Rejection};
+use heddle_elf::relocations::{Relocation, Tables, packed_runs};
+use heddle_elf::segments::Segments;
+use heddle_elf::symbols::{Query, Symbols, Wanted};
+use heddle_elf::{Contents, Damage, notes, records};
+
+/// Keeps each input quick, however large its tables claim to be.
+const SYMBOLS_TRIED: usize = 200;
+
+pub struct File<'a> {
+    bytes: &'a [u8],
+    pub segments: Segments,
+}
+
+impl<'a> Contents<'a> for File<'a> {
+    fn from(&self, address: usize) -> Option<&'a [u8]> {
+        let load = self
+            .segments
+            .load_at(address)
+            .filter(|load| load.readable && address < load.file_end)?;
+        // A panic here would be a SIGBUS in the loader.
+        Some(&self.bytes[load.offset..][address - load.start..load.file_end - load.start])
+    }
+}
+
+impl<'a> File<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Damage> {
+        let header = Header::parse(bytes)
+            .map_err(|(Rejection::Foreign(why) | Rejection::Invalid(why))| why)?;
+        let (offset, size) = (header.program_headers_offset, header.program_headers_size);
+        let headers = bytes.get(offset..).and_then(|rest| rest.get(..size));
+        let headers = records(headers.ok_or("no program headers")?);
+        let segments = Segments::parse(headers, Some(bytes.len()), 4096)?;
+        for load in &segments.loads {
+            assert!(load.start <= load.file_end && load.file_end <= load.end);
+        }
+        assert!(
+            segments
+                .loads
+                .is_sorted_by(|low, high| low.end <= high.start)
+        );
+        assert!(segments.alignment.is_power_of_two() && !segments.extent().is_empty());
+        black_box(segments.address_of_offset(offset, size));
+        Ok(Self { bytes, segments })
+    }
+
+    pub fn dynamic(&self) -> Result<Dynamic<'a>, Damage> {
+        let section = self
+            .segments
+            .dynamic
+            .as_ref()
+            .and_then(|range| self.from(range.start));
+        Dynamic::parse(section.ok_or("no dynamic section")?, self, 0)
+    }
+}
+
+/// The number of lookups that succeeded, or `None` if the file is refused.
+pub fn all_of(bytes: &[u8]) -> Option<usize> {
+    let file = File::parse(bytes).ok()?;
+    if let Some(note) = file
+        .segments
+        .properties
+        .as_ref()
+        .and_then(|range| file.bytes(range.start, range.len()))
+    {
+        black_box(notes::property(note, GnuPropertyType(0xc000_8002)));
+    }
+    let dynamic = file.dynamic().ok()?;
+    black_box((
+        dynamic.dependencies().flatten().count(),
+        dynamic.binds_now(),
+    ));
+    for array in [
+        dynamic.preinit_array,
+        dynamic.init_array,
+        dynamic.fini_array,
+    ] {
+        black_box(array.bytes(&file));
+    }
+
+    let symbols = Symbols::parse(&dynamic, &file).ok()?;
+    let mut versions = Vec::new();
+    let lists = symbols.version_lists;
+    lists
+        .for_each_need(|version| versions.push(version))
+        .expect("parsing has checked it");
+    lists
+        .for_each_definition(|version| versions.push(version))
+        .expect("parsing has checked it");
+    for version in versions.iter().take(SYMBOLS_TRIED) {
+        if let Some(name) = symbols.strings.get(version.name as usize) {
+            assert!(symbols.defines_version(name, version.hash) || version.file.is_some());
+        }
+    }
+
+    let tables = Tables::locate(&dynamic, &file).ok()?;
+    black_box(packed_runs(tables.packed).last());
+    let referenced = tables.general.iter().chain(tables.plt).map(|relocation| {
+        black_box((relocation.kind(), relocation.place(), relocation.addend()));
+        relocation.symbol()
+    });
+    let listed = symbols.listed().map(|(index, _)| index);
+    let mut found = 0;
+    for index in referenced
+        .take(SYMBOLS_TRIED)
+        .chain(listed.take(SYMBOLS_TRIED))
+    {
+        black_box(symbols.hash.stored_hash(index));
+        let Some(query) = symbols.query(index) else {
+            continue;
+        };
+        for version in [query.version, Wanted::Default, Wanted::Oldest] {
+            if let Some(symbol) = symbols.find(&Query { version, ..query }) {
+                assert_eq!(symbols.name(symbol), Some(query.name));
+                found += 1;
+            }
+        }
+    }
+    Some(found)
+}
