@@ -44,9 +44,8 @@ impl Block {
     fn check(&self, length: usize) {
         assert!(!self.start.is_null() && self.start.addr().is_multiple_of(self.layout.align()));
         // SAFETY: so much has been written.
-        assert!(
-            *unsafe { std::slice::from_raw_parts(self.start, length) } == *vec![self.byte; length]
-        );
+        let bytes = unsafe { std::slice::from_raw_parts(self.start, length) };
+        assert!(*bytes == *vec![self.byte; length]);
     }
 
     fn free(self) {
