@@ -13,7 +13,7 @@ use heddle_sys::memory::{
 };
 
 use crate::search::Candidate;
-use crate::{Error, Result};
+use crate::{Error, Result, settings};
 
 pub struct Image {
     /// What to add to a link-time address.
@@ -253,6 +253,7 @@ fn map_segments(
         let shares_a_page = start < mapped_to;
         let is_served = is_plain
             && !shares_a_page
+            && (core::ptr::eq(load, first) || !settings().under_valgrind)
             && protection_of(load) == protection_of(first)
             && load.start.wrapping_sub(load.offset) == first.start.wrapping_sub(first.offset);
         let has_file_pages = load.file_end > load.start

@@ -37,6 +37,8 @@ pub struct Settings {
     /// The bits that stand for those in `ld.so.cache`.
     pub legacy_hwcap_bits: u64,
     pub tracing: Tracing,
+    /// Valgrind only reads the symbols of a file whose segments each get an `mmap` of their own.
+    pub under_valgrind: bool,
     /// The values of `XDG_CACHE_HOME` and `HOME`, unless launch plans are off.
     pub plan_homes: Option<[Option<&'static [u8]>; 2]>,
 }

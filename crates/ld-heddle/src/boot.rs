@@ -114,6 +114,10 @@ impl Boot {
             legacy_hwcaps,
             legacy_hwcap_bits,
             tracing: reports::tracing(environment),
+            under_valgrind: environment
+                .preload
+                .split(|&byte| byte == b'/')
+                .any(|part| part.starts_with(b"vgpreload_core-")),
             plan_homes: environment
                 .uses_plans
                 .then_some([environment.cache_home, environment.home]),

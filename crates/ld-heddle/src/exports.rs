@@ -1,7 +1,7 @@
 //! The symbols that glibc, debuggers and sanitizers import from a loader.
 #![allow(non_upper_case_globals, reason = "the names are glibc's")]
 
-use core::ffi::c_char;
+use core::ffi::{CStr, c_char, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicIsize, AtomicPtr, AtomicU32, AtomicUsize};
 
@@ -121,6 +121,25 @@ extern "C" fn _dl_audit_preinit(program: Ref<Object>) {
 /// Records a call for `LD_PROFILE`, which Heddle does not offer.
 #[unsafe(no_mangle)]
 extern "C" fn _dl_mcount() {}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn strcmp(left: *const c_char, right: *const c_char) -> i32 {
+    // SAFETY: the C function's contract.
+    unsafe { CStr::from_ptr(left).cmp(CStr::from_ptr(right)) as i32 }
+}
+
+unsafe extern "C" {
+    fn strlen(text: *const c_char) -> usize;
+    fn memcmp(left: *const c_void, right: *const c_void, length: usize) -> i32;
+}
+
+/// Valgrind refuses to start unless the loader's symbol table has these, for it to replace.
+#[used]
+static FOR_VALGRIND: [AtomicPtr<()>; 3] = [
+    AtomicPtr::new(strlen as _),
+    AtomicPtr::new(strcmp as _),
+    AtomicPtr::new(memcmp as _),
+];
 
 macro_rules! never_called {
     ($($name:ident)*) => {
