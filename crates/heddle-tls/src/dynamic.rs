@@ -4,7 +4,7 @@
 //! access. The table has the form of the ELF TLS document's DTV, which debuggers read. It claims
 //! a length of 0, so a thread library that clears the DTV of a recycled TCB touches nothing.
 
-use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use core::alloc::Layout;
 use core::mem::ManuallyDrop;
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use heddle_sys::memory::{forbid_huge_pages, page_size};
 
 use crate::abi::table_pointer;
-use crate::{Abi, ModuleId, OutOfMemory, Tcb, Template};
+use crate::{Abi, ModuleId, OutOfMemory, Tcb, Template, block_memory};
 
 /// Entry `n` is module `n`'s. Entry 0 is the DTV's generation, which stays 0.
 #[repr(C)]
@@ -57,13 +57,13 @@ fn block_layout(template: &Template) -> Result<Layout, OutOfMemory> {
     Layout::from_size_align(size, template.alignment.max(32)).map_err(|_| OutOfMemory)
 }
 
-/// Zeroes from the heap, freed on drop.
+/// Zeroes, freed on drop.
 struct Zeroes(NonNull<u8>, Layout);
 
 impl Zeroes {
     fn new(layout: Layout) -> Result<Self, OutOfMemory> {
         // SAFETY: neither tables nor templates are ever empty.
-        let start = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or(OutOfMemory)?;
+        let start = NonNull::new(unsafe { block_memory::allocate(layout) }).ok_or(OutOfMemory)?;
         Ok(Self(start, layout))
     }
 
@@ -75,7 +75,7 @@ impl Zeroes {
 impl Drop for Zeroes {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it.
-        unsafe { dealloc(self.0.as_ptr(), self.1) };
+        unsafe { block_memory::free(self.0.as_ptr(), self.1) };
     }
 }
 
@@ -182,7 +182,7 @@ impl<'a> Blocks<'a> {
             .map_or(null_mut(), |slot| slot.swap(null_mut(), Relaxed));
         if let (false, Ok(layout)) = (block.is_null(), block_layout(template)) {
             // SAFETY: `prepare` allocated it from the same template.
-            unsafe { dealloc(block.sub(template.first_byte), layout) };
+            unsafe { block_memory::free(block.sub(template.first_byte), layout) };
         }
     }
 
@@ -194,7 +194,7 @@ impl<'a> Blocks<'a> {
             // SAFETY: `prepare` allocated it with this capacity.
             unsafe {
                 let outgrown = (*table).outgrown.load(Relaxed);
-                dealloc(table.cast(), table_layout((*table).capacity));
+                block_memory::free(table.cast(), table_layout((*table).capacity));
                 table = outgrown;
             }
         }

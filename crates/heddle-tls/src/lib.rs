@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod abi;
 pub mod arch;
+mod block_memory;
 mod distribution;
 mod dynamic;
 mod module;
@@ -18,6 +19,7 @@ mod tcb_list;
 mod template;
 
 pub use abi::{Abi, Side};
+pub use block_memory::confine_blocks;
 pub use distribution::{Geometry, OutOfMemory, Tls};
 pub use dynamic::{EMPTY_TABLE, Slot};
 pub use module::ModuleId;

@@ -14,6 +14,7 @@ use heddle_sys::Errno;
 
 pub(crate) use self::errors::Report;
 use self::errors::reported;
+use crate::host::sanitizers::tell_leak_checker;
 
 const RTLD_LAZY: c_int = 1;
 const RTLD_NOW: c_int = 2;
@@ -111,6 +112,7 @@ fn open(source: Source, destination: Destination, flags: c_int, caller: usize) -
             Errno::INVAL,
         ))
     } else {
+        tell_leak_checker();
         heddle_link::open(source, destination, mode_of(flags), caller)
     };
     reported(result).flatten()
@@ -173,6 +175,7 @@ unsafe extern "C" fn internal_open(file: Text, flags: c_int) -> Opened {
             is_internal: true,
             ..mode_of(flags)
         };
+        tell_leak_checker();
         // SAFETY: libc passes a string.
         heddle_link::open(unsafe { source(file) }, Destination::Caller, mode, caller)
             .ok()

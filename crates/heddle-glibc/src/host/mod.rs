@@ -4,6 +4,7 @@ mod callbacks;
 mod debugger;
 mod image;
 pub(crate) mod libc;
+pub(crate) mod sanitizers;
 mod stacks;
 pub(crate) mod static_tls;
 pub mod tcbs;
@@ -155,6 +156,7 @@ impl Host for Glibc {
     }
 
     fn admit(&self, object: &Object) -> Result<bool> {
+        sanitizers::notice(object);
         if object.dynamic.soname != Some(LIBC_SONAME) {
             return Ok(false);
         }

@@ -13,12 +13,15 @@ use heddle_tls::arch::TLS;
 use heddle_tls::{Geometry, Tcb, Usage};
 
 use super::thread_state::ThreadState;
-use super::{CONTRACT, PROCESS, globals, threadless};
+use super::{CONTRACT, PROCESS, globals, sanitizers, threadless};
 use crate::arch;
 use crate::thread::{MainThreadFacts, Thread, rseq_reservation};
 
 const DEFAULT_RESERVE: usize = 4 << 20;
 const SMALLEST_DEFAULT: usize = 32 << 10;
+
+/// With less, a thread takes more memory under TSan.
+const SANITIZED_DEFAULT: usize = 64 << 10;
 
 /// Under a limit on address space, each thread's reserve gets this fraction of it.
 const SHARE_OF_LIMIT: usize = 16384;
@@ -55,10 +58,13 @@ fn overcommit_is_strict() -> bool {
     })
 }
 
-/// The reserve costs only address space, so it shrinks where that is charged.
+/// The reserve costs only address space, so it shrinks where that is charged or scanned.
 fn default_reserve(locks_memory: bool) -> usize {
     if locks_memory || overcommit_is_strict() {
         return SMALLEST_DEFAULT;
+    }
+    if sanitizers::is_present() {
+        return SANITIZED_DEFAULT;
     }
     let limit = [Resource::As, Resource::Data]
         .into_iter()
