@@ -25,4 +25,5 @@ mod stacks;
 mod symbols;
 mod tcbs;
 mod tls;
+mod tools;
 mod whole_system;
