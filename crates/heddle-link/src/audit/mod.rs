@@ -78,11 +78,11 @@ fn notify(state: &mut Guard, object: Ref<Object>, mut hook: impl FnMut(&Auditor,
 
 pub(crate) fn activity(state: &mut Guard, head: Option<Ref<Object>>, activity: Activity) {
     if let Some(head) = head {
-        // SAFETY: the auditor's hook, called as rtld-audit(7) says.
         notify(state, head, |auditor, interest| {
             auditor
                 .activity
                 .into_iter()
+                // SAFETY: the auditor's hook, called as rtld-audit(7) says.
                 .for_each(|hook| unsafe { hook(interest.cookie.as_ptr(), activity as u32) })
         });
     }
@@ -113,10 +113,10 @@ pub(crate) fn closing(state: &mut Guard, object: Ref<Object>) {
             .get()
             .is_some_and(|audit| audit.is_open.swap(false, Relaxed))
     {
-        // SAFETY: the auditor's hook, called as rtld-audit(7) says.
         notify(state, object, |auditor, interest| {
             _ = auditor
                 .close
+                // SAFETY: the auditor's hook, called as rtld-audit(7) says.
                 .map(|hook| unsafe { hook(interest.cookie.as_ptr()) })
         });
     }
@@ -162,11 +162,11 @@ pub(crate) fn searching(
 
 /// Called by libc just before `main`.
 pub fn before_main(program: &Object) {
-    // SAFETY: the auditor's hook, called as rtld-audit(7) says.
     watchers(program).for_each(|(auditor, interest)| {
         auditor
             .preinit
             .into_iter()
+            // SAFETY: the auditor's hook, called as rtld-audit(7) says.
             .for_each(|hook| unsafe { hook(interest.cookie.as_ptr()) })
     });
     crate::trace::say(crate::trace::Topic::Calls, || {
