@@ -13,13 +13,13 @@ use clap_complete::Shell;
     version,
     after_help = "\
 Examples:
-  heddle run python3 app.py        Run a program, and its children, under Heddle
-  heddle adopt ./server            Make a program use Heddle from now on
-  heddle deps ./plugin.so          See which libraries a file gets, and why
-  heddle doctor                    Check that Heddle works on this machine
+  heddle run python3 app.py    Run a program and its children under Heddle
+  heddle adopt ./server        Make a program use Heddle from now on
+  heddle deps ./plugin.so      See which libraries a file gets, and why
+  heddle doctor                Check that Heddle works on this machine
 
 Environment:
-  HEDDLE_STATIC_TLS    Each thread's static TLS reserve: 4M, or a size you set
+  HEDDLE_STATIC_TLS    Each thread's static TLS reserve (default 4M)
   HEDDLE_CACHE         Set it to off to do without launch plans"
 )]
 pub struct CommandLine {

@@ -6,7 +6,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::process;
+use std::{mem, process, ptr};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heddle_sys::text::c_string;
@@ -46,6 +46,28 @@ fn attributes_of(file: &File) -> std::io::Result<Attributes> {
             Ok((name, value[..length.map_err(system_error)?].to_vec()))
         })
         .collect()
+}
+
+/// Keeps signals waiting, so that an interruption leaves no half-written file behind.
+struct SignalsHeld(libc::sigset_t);
+
+impl SignalsHeld {
+    fn new() -> Self {
+        // SAFETY: any bytes make a set of signals.
+        unsafe {
+            let [mut all, mut before]: [libc::sigset_t; 2] = mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::sigprocmask(libc::SIG_BLOCK, &all, &mut before);
+            Self(before)
+        }
+    }
+}
+
+impl Drop for SignalsHeld {
+    fn drop(&mut self) {
+        // SAFETY: a set from the same call.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
 }
 
 /// A file that is about to be replaced.
@@ -122,6 +144,7 @@ impl Target {
     }
 
     pub fn replace(&self, contents: &Contents) -> Result<()> {
+        let _held = SignalsHeld::new();
         let folder = self.path.parent().expect("a file has a folder");
         let moment = heddle_sys::process::monotonic_time().subsec_nanos();
         let temporary = folder.join(format!(".heddle-{}-{moment}", process::id()));

@@ -253,6 +253,17 @@ fn a_failure_to_write_leaves_the_file_untouched() {
 }
 
 #[test]
+fn an_interruption_leaves_nothing_behind() {
+    needs!(SystemLibc);
+    let dir = Installed::new();
+    dir.shell(
+        "strace -o /dev/null -e inject=fsync:signal=TERM heddle adopt probe || echo $?
+         probe; find . -name '.heddle*'",
+    )
+    .assert_prints("143\nheddle\n");
+}
+
+#[test]
 fn a_file_changed_after_adoption_is_left_alone() {
     needs!(SystemLibc);
     let dir = Installed::new();
