@@ -95,12 +95,7 @@ pub(crate) fn command_line(run: &Run, way: Way) -> Vec<OsString> {
     }
 
     if platform.is_emulated() {
-        push!(
-            line,
-            format!("qemu-{}", platform.arch),
-            "-L",
-            platform.sysroot()
-        );
+        line.extend(platform.emulator());
     } else if !in_namespace {
         push!(line, "env");
     }

@@ -13,6 +13,8 @@
 //! | `HEDDLE_LOADER` | The loader to test. Without it, the workspace's is built. |
 //! | `HEDDLE_TEST_LIBC` | A folder with another glibc build and its loader. Its libraries cover the system's in a private mount namespace. More folders may follow, after colons, such as one with an older `libstdc++.so.6` and `libgcc_s.so.1`. |
 //! | `HEDDLE_TEST_TARGET` | `aarch64-unknown-linux-gnu` cross-compiles, and runs under qemu-user. |
+//! | `HEDDLE_TEST_SYSROOT` | The root folder of that target, if not the cross compiler's. |
+//! | `HEDDLE_TEST_EMULATOR` | Another qemu, or one with options, such as `qemu-aarch64 -p 65536`. |
 //! | `HEDDLE_TEST_WAYS` | Some of `command,interpreter,mounted`. `stock` shows which tests the stock loader fails. |
 
 pub mod common;

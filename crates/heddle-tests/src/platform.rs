@@ -1,6 +1,7 @@
 //! What the tests run on: the target, the glibc build and the loader.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -76,10 +77,19 @@ impl Platform {
         real_path(&self.system_loader().with_file_name(name))
     }
 
+    /// The words that start a command line under emulation.
+    pub(crate) fn emulator(&self) -> Vec<OsString> {
+        let command = setting("HEDDLE_TEST_EMULATOR").unwrap_or(format!("qemu-{}", self.arch));
+        let sysroot = self.sysroot();
+        let words = command.split_whitespace().chain(["-L", &sysroot]);
+        words.map(OsString::from).collect()
+    }
+
     /// Where the target's root folder is: empty unless it is emulated.
     pub(crate) fn sysroot(&self) -> String {
         if self.is_emulated() {
-            format!("/usr/{}-linux-gnu", self.arch)
+            setting("HEDDLE_TEST_SYSROOT")
+                .unwrap_or_else(|| format!("/usr/{}-linux-gnu", self.arch))
         } else {
             String::new()
         }

@@ -1,5 +1,6 @@
 //! End-to-end tests of the loader, one module to a topic. They share a binary to save link time.
 
+mod aarch64;
 mod audit;
 mod bad_files;
 mod cases;

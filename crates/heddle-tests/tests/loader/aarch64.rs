@@ -1,0 +1,127 @@
+//! What only AArch64 has. Each test holds for any processor and page size that the emulator offers.
+
+use heddle_tests::common::OK;
+use heddle_tests::{Run, Scratch, needs};
+
+use crate::linking::Compare;
+
+const HWCAP2_BTI: u64 = 1 << 17;
+const HWCAP2_MTE: u64 = 1 << 18;
+
+fn auxiliary(dir: &Scratch, tag: &str) -> u64 {
+    let run = dir.program("auxiliary", &format!("auxiliary.c -DTAG={tag}"));
+    run.stock().stdout.parse().unwrap()
+}
+
+fn calls(dir: &Scratch) -> Run<'_> {
+    dir.library("libcalls.so", "calls.c -DLIBRARY -Wl,-z,now");
+    dir.program("main", "calls.c -lcalls -Wl,-z,lazy")
+}
+
+#[test]
+fn lazy_binding_keeps_every_argument_and_resolvers_get_the_capabilities() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let run = calls(&dir);
+    run.both_print("20|20");
+    run.env("LD_BIND_NOW", "1").both_print("20|20");
+}
+
+#[test]
+fn auditors_see_and_change_the_registers() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let run = calls(&dir).env("LD_AUDIT", "./tracer.so");
+    dir.library("tracer.so", "tracer.c -DFRAME=-1");
+    run.both_print("22|22");
+    dir.library("tracer.so", "tracer.c -DFRAME=24");
+    run.both_print("122|122");
+    // That version of the interface had other structures.
+    dir.library("tracer.so", "tracer.c -DFRAME=24 -DVERSION=1");
+    assert_eq!(run.same_view(|outcome| outcome.stdout.clone()), "20\n20\n");
+}
+
+#[test]
+fn variant_pcs_functions_alone_are_bound_at_load_time() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    dir.library("libvariant.so", "variant_pcs.c -DLIBRARY");
+    dir.program("main", "variant_pcs.c -lvariant -Wl,-z,lazy")
+        .both_print("1 0|1 1");
+}
+
+#[test]
+fn branches_are_guarded_in_marked_objects_alone() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let has_bti = auxiliary(&dir, "AT_HWCAP2") & HWCAP2_BTI != 0;
+    for (protection, is_guarded) in [("standard", has_bti), ("none", false)] {
+        let flags = format!("branches.c -nostartfiles -mbranch-protection={protection}");
+        dir.library("libbranches.so", &format!("{flags} -DCALLEE"));
+        for callee in ["-DCALLEE", "-lbranches", "-DOPENED"] {
+            dir.bare_program("main", &format!("{flags} -DCALLER {callee}"))
+                .env("LD_LIBRARY_PATH", ".")
+                .both_print(if is_guarded { "trapped" } else { "ran" });
+        }
+    }
+}
+
+#[test]
+fn the_guards_are_the_kernels_random_bytes() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    // The second takes a copy relocation of the stack guard.
+    for kind in ["-pie -fPIE", "-no-pie -fno-pie"] {
+        dir.program("main", &format!("guards.c -fstack-protector-all {kind}"))
+            .both_print("ok");
+    }
+}
+
+#[test]
+fn libc_picks_the_routines_of_the_named_processor() {
+    needs!(Aarch64);
+    let dir = Scratch::new("process");
+    let run = dir.program("main", "machine.c");
+    let choices = ["unknown", "generic", "a64fx", "emag", "kunpeng920"].map(|name| {
+        run.env("GLIBC_TUNABLES", format!("glibc.cpu.name={name}"))
+            .passes_like_stock()
+            .stdout
+    });
+    assert_ne!(choices[1], choices[3]);
+}
+
+#[test]
+fn the_heap_is_tagged_on_request_where_the_processor_can() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let can_tag = auxiliary(&dir, "AT_HWCAP2") & HWCAP2_MTE != 0;
+    let run = dir.program("main", "tagging.c");
+    for mode in [0, 1, 3] {
+        let tagged = run.env("GLIBC_TUNABLES", format!("glibc.mem.tagging={mode}"));
+        let stock = tagged.passes_like_stock();
+        assert_eq!(stock.stdout.starts_with("tagged"), can_tag && mode != 0);
+    }
+}
+
+#[test]
+fn the_vdso_is_used_where_there_is_one() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let provider = match auxiliary(&dir, "AT_SYSINFO_EHDR") {
+        0 => "libc.so.6",
+        _ => "linux-vdso.so.1",
+    };
+    dir.program("main", "vdso.c").both_print(provider);
+}
+
+#[test]
+fn late_tls_can_be_aligned_to_a_whole_page() {
+    needs!(Aarch64);
+    let dir = Scratch::new("aarch64");
+    let source = format!("pages.c -DPAGE={}", auxiliary(&dir, "AT_PAGESZ"));
+    dir.library(
+        "libpages.so",
+        &format!("{source} -DLIBRARY -ftls-model=initial-exec"),
+    );
+    dir.program("main", &source).prints(OK);
+}
