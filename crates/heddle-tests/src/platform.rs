@@ -74,7 +74,12 @@ impl Platform {
 
     /// The real path of one of the target's libraries, such as `libgomp.so.1`.
     pub fn system_library(&self, name: &str) -> PathBuf {
-        real_path(&self.system_loader().with_file_name(name))
+        let beside_loader = self.system_loader().with_file_name(name);
+        if beside_loader.exists() {
+            return real_path(&beside_loader);
+        }
+        // Unpacked packages keep /lib and /usr/lib apart.
+        real_path(format!("{}/usr/lib/{}-linux-gnu/{name}", self.sysroot(), self.arch).as_ref())
     }
 
     /// The words that start a command line under emulation.
