@@ -289,7 +289,7 @@ fn a_file_changed_after_adoption_is_left_alone() {
 }
 
 #[test]
-fn damaged_programs_are_refused_or_come_back() {
+fn damaged_programs_crash_nothing_and_come_back() {
     needs!(SystemLibc);
     let dir = Installed::new();
     dir.compile("packed", "hello.c -s -Wl,-z,noseparate-code");
@@ -315,6 +315,8 @@ fn damaged_programs_are_refused_or_come_back() {
         }
     }
     let names = || files.iter().map(|(name, _)| name);
+    let inspected = dir.heddle(["tls"]).args(names()).timeout(120).stock();
+    inspected.assert_fails(1, &["damaged/"]);
     let adopted = dir.heddle(["adopt"]).args(names()).timeout(120).stock();
     adopted.assert_fails(1, &["cannot adopt"]);
     assert!(adopted.stdout.lines().count() > 100, "{adopted}");
