@@ -9,7 +9,8 @@ fn main() {
         other => panic!("Heddle does not support {other}"),
     };
     let exports = format!("{}/exports/{arch}.map", env!("CARGO_MANIFEST_DIR"));
-    println!("cargo::rerun-if-changed={exports}");
+    let layout = concat!(env!("CARGO_MANIFEST_DIR"), "/layout.ld");
+    println!("cargo::rerun-if-changed={exports}\ncargo::rerun-if-changed={layout}");
     for argument in [
         "-shared",
         "-nostartfiles",
@@ -18,9 +19,13 @@ fn main() {
         "-Wl,-init,heddle_note_arguments",
         // Leaves only relative relocations, which `_start` applies, and fails on any missing symbol.
         "-Wl,-Bsymbolic,-z,defs",
+        // Two segments for the kernel to map at every start, where lld makes four.
+        "-fuse-ld=bfd",
+        "-Wl,-z,noseparate-code",
         // Launch plans are keyed by the build id.
         "-Wl,--build-id,--hash-style=both",
         &format!("-Wl,-z,max-page-size={largest_page},-z,common-page-size={largest_page}"),
+        &format!("-T{layout}"),
         &format!("-Wl,-soname,{soname}"),
         &format!("-Wl,--version-script,{exports}"),
     ] {

@@ -151,6 +151,19 @@ impl<'a> HashTable<'a> {
         })
     }
 
+    #[inline]
+    pub fn is_gnu(&self) -> bool {
+        matches!(self.style, Style::Gnu { .. })
+    }
+
+    /// Whether any symbol may have this hash, of which the lowest bit is unknown.
+    #[inline]
+    pub fn may_have(&self, stored_hash: u32) -> bool {
+        [stored_hash & !1, stored_hash | 1].into_iter().any(|hash| {
+            self.bloom.admits(hash) && (!self.is_gnu() || self.find(b"", hash, |_| true).is_some())
+        })
+    }
+
     /// Offers `accept` each symbol that may be called `name`, until it takes one.
     #[inline]
     pub fn find(
@@ -159,8 +172,7 @@ impl<'a> HashTable<'a> {
         hash: u32,
         mut accept: impl FnMut(usize) -> bool,
     ) -> Option<usize> {
-        let is_gnu = matches!(self.style, Style::Gnu { .. });
-        let hash = if is_gnu { hash } else { sysv_hash(name) };
+        let hash = if self.is_gnu() { hash } else { sysv_hash(name) };
         let mut index = word(self.buckets, (hash % self.bucket_count) as usize)? as usize;
         // The count ends a System V chain that loops.
         for _ in 0..self.chains.len() {

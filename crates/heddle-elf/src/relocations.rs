@@ -123,6 +123,17 @@ pub struct Packer {
 impl Packer {
     #[inline]
     pub fn push(&mut self, place: usize) {
+        // Rotating makes a misaligned distance huge.
+        let word = place.wrapping_sub(self.window).rotate_right(WORD.ilog2());
+        if word < 63 && self.bitmap != 0 && self.bitmap >> word == 0 {
+            self.bitmap |= 1 << word;
+        } else {
+            self.push_elsewhere(place);
+        }
+    }
+
+    #[inline(never)]
+    fn push_elsewhere(&mut self, place: usize) {
         let mut distance = place.wrapping_sub(self.window);
         if self.bitmap != 0 && (BITMAP_SPAN..2 * BITMAP_SPAN).contains(&distance) {
             self.flush();

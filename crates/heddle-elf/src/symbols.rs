@@ -1,6 +1,6 @@
 //! The dynamic symbol table, and the rules for which definition answers a reference.
 
-use alloc::vec::Vec;
+use alloc::boxed::Box;
 
 use crate::dynamic::Dynamic;
 use crate::format::{self, SHN_ABS, SHN_UNDEF, STT_TLS};
@@ -118,6 +118,47 @@ impl<'a> Query<'a> {
     }
 }
 
+/// A [`Version`] in the least room, since every object keeps a table of them.
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    hash: u32,
+    name_and_flags: u32,
+}
+
+impl Entry {
+    const IS_HIDDEN: u32 = 1 << 31;
+    const IS_DEFINED: u32 = 1 << 30;
+
+    /// Both lists, arranged by the index that symbols use.
+    fn table(lists: &Lists) -> Result<Box<[Self]>, Damage> {
+        let index_of = |version: &Version| usize::from(version.index & !HIDDEN);
+        let mut length = 0;
+        lists.for_each(|version| length = length.max(index_of(&version) + 1))?;
+        let mut table: Box<[Self]> = alloc::vec![Self::default(); length].into();
+        lists.for_each(|version| {
+            let flags = if version.file.is_none() {
+                Self::IS_DEFINED
+            } else if version.index & HIDDEN != 0 {
+                Self::IS_HIDDEN
+            } else {
+                0
+            };
+            if let Some(entry) = table.get_mut(index_of(&version)) {
+                *entry = Self {
+                    hash: version.hash,
+                    name_and_flags: version.name.min(Self::IS_DEFINED - 1) | flags,
+                };
+            }
+        })?;
+        Ok(table)
+    }
+
+    #[inline]
+    fn name(&self) -> usize {
+        (self.name_and_flags % Self::IS_DEFINED) as usize
+    }
+}
+
 #[derive(Default)]
 #[repr(C)]
 pub struct Symbols<'a> {
@@ -128,7 +169,7 @@ pub struct Symbols<'a> {
     pub strings: Strings<'a>,
     /// Empty if the object has no versions.
     version_indexes: &'a [[u8; 2]],
-    versions: Vec<Version>,
+    versions: Box<[Entry]>,
     pub version_lists: Lists<'a>,
 }
 
@@ -142,7 +183,7 @@ impl<'a> Symbols<'a> {
             }
         };
         let version_lists = Lists::locate(dynamic, contents)?;
-        let versions = version_lists.by_index()?;
+        let versions = Entry::table(&version_lists)?;
         let version_indexes = if versions.is_empty() {
             0
         } else {
@@ -178,6 +219,27 @@ impl<'a> Symbols<'a> {
         self.strings.get(symbol.name_offset())
     }
 
+    /// The undefined symbols, with their indexes. With a GNU hash table they come first.
+    pub fn undefined(&self) -> impl Iterator<Item = (usize, &'a Sym)> + use<'a> {
+        let is_sorted = self.hash.is_gnu();
+        let count = if is_sorted {
+            usize::MAX
+        } else {
+            self.hash.symbols().end
+        };
+        let leading = self.table.iter().enumerate().take(count).skip(1);
+        leading
+            .take_while(move |(_, symbol)| !is_sorted || symbol.is_undefined() || symbol.is_local())
+            .filter(|(_, symbol)| symbol.is_undefined())
+    }
+
+    /// The index of the undefined symbol by that name.
+    pub fn import(&self, name: &[u8]) -> Option<usize> {
+        self.undefined()
+            .find(|(_, symbol)| self.strings.holds(symbol.name_offset(), name))
+            .map(|(index, _)| index)
+    }
+
     /// The symbols that other objects may look up, with their indexes.
     pub fn listed(&self) -> impl Iterator<Item = (usize, &'a Sym)> + use<'a> {
         let (indexes, table) = (self.hash.symbols(), self.table);
@@ -193,7 +255,7 @@ impl<'a> Symbols<'a> {
     }
 
     #[inline]
-    fn version(&self, index: u16) -> Option<&Version> {
+    fn version(&self, index: u16) -> Option<&Entry> {
         self.versions
             .get(usize::from(index & !HIDDEN))
             .filter(|version| version.hash != 0)
@@ -201,16 +263,14 @@ impl<'a> Symbols<'a> {
 
     /// Whether the object defines the version that another needs.
     pub fn defines_version(&self, name: &[u8], hash: u32) -> bool {
-        let is_it = |version: &Version| {
-            version.hash == hash
-                && version.file.is_none()
-                && self.strings.holds(version.name as usize, name)
-        };
-        let mut found = self.versions.iter().any(is_it);
+        let is_it = |its_hash, its_name| its_hash == hash && self.strings.holds(its_name, name);
+        let mut found = self.versions.iter().any(|entry| {
+            entry.name_and_flags & Entry::IS_DEFINED != 0 && is_it(entry.hash, entry.name())
+        });
         if !found {
             let _ = self
                 .version_lists
-                .for_each_definition(|version| found |= is_it(&version));
+                .for_each_definition(|version| found |= is_it(version.hash, version.name as usize));
         }
         found
     }
@@ -223,9 +283,9 @@ impl<'a> Symbols<'a> {
             .and_then(|index| self.version(index))
         {
             Some(version) => Wanted::Named {
-                name: self.strings.get(version.name as usize)?,
+                name: self.strings.get(version.name())?,
                 hash: version.hash,
-                strictly: version.index & HIDDEN != 0,
+                strictly: version.name_and_flags & Entry::IS_HIDDEN != 0,
             },
             None => Wanted::Oldest,
         };
@@ -253,7 +313,8 @@ impl<'a> Symbols<'a> {
         let (mut default, mut defaults) = (None, 0);
         let found = self.hash.find(query.name, query.hash, |index| {
             let is_named = |symbol: &Sym| {
-                offers(symbol, query) && self.strings.holds(symbol.name_offset(), query.name)
+                offers(symbol, query.accepts_plt_entry)
+                    && self.strings.holds(symbol.name_offset(), query.name)
             };
             if !self.get(index).is_some_and(is_named) {
                 return false;
@@ -270,7 +331,7 @@ impl<'a> Symbols<'a> {
                 } => {
                     return match self.version(version_index) {
                         Some(version) => {
-                            version.hash == hash && self.strings.holds(version.name as usize, name)
+                            version.hash == hash && self.strings.holds(version.name(), name)
                         }
                         None => !strictly && !is_hidden,
                     };
@@ -289,15 +350,21 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// Whether `symbol` is something that `query` could bind to.
+/// Whether `symbol` is a definition that would answer a reference to itself.
 #[inline]
-fn offers(symbol: &Sym, query: &Query) -> bool {
+pub fn is_definition(symbol: &Sym) -> bool {
+    offers(symbol, false)
+}
+
+/// Whether `symbol` is something that a reference could bind to.
+#[inline]
+fn offers(symbol: &Sym, accepts_plt_entry: bool) -> bool {
     use format::{STT_COMMON, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
     let has_address = symbol.value() != 0 || symbol.is_absolute();
     match symbol.st_type() {
         STT_TLS => !symbol.is_undefined(),
         STT_NOTYPE | STT_OBJECT | STT_FUNC | STT_COMMON | STT_GNU_IFUNC => {
-            has_address && (query.accepts_plt_entry || !symbol.is_undefined())
+            has_address && (accepts_plt_entry || !symbol.is_undefined())
         }
         _ => false,
     }

@@ -1,7 +1,5 @@
 //! The versions that an object defines and needs.
 
-use alloc::vec::Vec;
-
 use object::NativeEndian;
 
 use crate::dynamic::Dynamic;
@@ -126,26 +124,13 @@ impl<'a> Lists<'a> {
         })
     }
 
-    /// Both lists, arranged by the index that symbols use.
-    pub fn by_index(&self) -> Result<Vec<Version>, Damage> {
-        let mut length = 0;
-        self.for_each(|index, _| length = length.max(index + 1))?;
-        let mut table = alloc::vec![Version::default(); length];
-        self.for_each(|index, version| {
-            if let Some(entry) = table.get_mut(index) {
-                *entry = version;
-            }
-        })?;
-        Ok(table)
-    }
-
-    fn for_each(&self, mut visit: impl FnMut(usize, Version)) -> Result<(), Damage> {
-        let mut indexed = |version: Version| {
+    /// The versions that symbols can name.
+    pub fn for_each(&self, mut visit: impl FnMut(Version)) -> Result<(), Damage> {
+        self.for_each_need(&mut visit)?;
+        self.for_each_definition(|version| {
             if !version.is_base {
-                visit(usize::from(version.index & !HIDDEN), version);
+                visit(version);
             }
-        };
-        self.for_each_need(&mut indexed)?;
-        self.for_each_definition(&mut indexed)
+        })
     }
 }

@@ -3,9 +3,12 @@
 //! A sorted list in chunks. A change copies the list of chunks and the chunks that it touches,
 //! so it stays cheap with many objects, and readers always see a whole snapshot.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::ops::Range;
+
+use heddle_sys::once::Once;
 
 use crate::published::{Garbage, Published};
 use crate::{Object, Ref};
@@ -20,12 +23,48 @@ pub(crate) struct AddressMap(Vec<(usize, Rc<Vec<Entry>>)>);
 
 static CURRENT: Published<AddressMap> = Published::new();
 
+/// The objects that came with the program. They are never unloaded, so reading needs no count.
+static START_UP: Once<Box<[Entry]>> = Once::new();
+
+#[inline]
+fn search(entries: &[Entry], address: usize) -> Option<Ref<Object>> {
+    let (range, object) =
+        entries.get(entries.partition_point(|(range, _)| range.end <= address))?;
+    range.contains(&address).then_some(*object)
+}
+
+#[inline]
+pub(crate) fn find_start_up(address: usize) -> Option<Ref<Object>> {
+    search(START_UP.get()?, address)
+}
+
+#[inline]
+pub(crate) fn find_opened(address: usize) -> Option<Ref<Object>> {
+    let map = CURRENT.get()?;
+    search(&map.0.get(map.chunk_for(address))?.1, address)
+}
+
 #[inline]
 pub(crate) fn find(address: usize) -> Option<Ref<Object>> {
-    let map = CURRENT.get()?;
-    let (_, chunk) = map.0.get(map.chunk_for(address))?;
-    let (range, object) = chunk.get(chunk.partition_point(|(range, _)| range.end <= address))?;
-    range.contains(&address).then_some(*object)
+    find_start_up(address).or_else(|| find_opened(address))
+}
+
+pub(crate) fn set_start_up(objects: &[Ref<Object>]) {
+    let mut entries: Vec<Entry> = Vec::with_capacity(objects.len());
+    // The kernel hands out addresses downwards, so this way most go at the end.
+    objects.iter().rev().for_each(|&object| {
+        object
+            .image
+            .for_each_range(|range| insert_in_order(&mut entries, (range, object)))
+    });
+    START_UP.set(entries.into());
+}
+
+fn insert_in_order(entries: &mut Vec<Entry>, entry: Entry) {
+    entries.insert(
+        entries.partition_point(|(other, _)| other.start < entry.0.start),
+        entry,
+    );
 }
 
 pub(crate) fn update(garbage: &mut Garbage, change: impl FnOnce(&mut AddressMap)) {
@@ -50,10 +89,7 @@ impl AddressMap {
             let index = self.chunk_for(range.start);
             let (first, chunk) = &mut self.0[index];
             let chunk = Rc::make_mut(chunk);
-            chunk.insert(
-                chunk.partition_point(|(other, _)| other.start < range.start),
-                (range, object),
-            );
+            insert_in_order(chunk, (range, object));
             *first = chunk[0].0.start;
             if chunk.len() > CHUNK_SIZE {
                 let upper = chunk.split_off(CHUNK_SIZE / 2);

@@ -16,6 +16,7 @@ use heddle_sys::thread::ThreadId;
 
 use crate::debugger::Activity;
 use crate::error::Kind;
+use crate::index::names_of;
 use crate::launch_plan::Fingerprint;
 use crate::lookup::Definition;
 use crate::object::{Dependency, Identity, Phase};
@@ -131,7 +132,7 @@ impl Batch {
 
     /// The object called `name`, mapped now if need be. `None` only if the request loads nothing.
     pub fn load(&mut self, name: &[u8], request: Request) -> Result<Option<Ref<Object>>> {
-        let listed = self.namespace.members(&self.state).by_name(name);
+        let listed = self.namespace.members(&self.state).index.by_name(name);
         if let Some(object) = listed {
             return self.reuse(object);
         }
@@ -200,9 +201,10 @@ impl Batch {
         let listed = self
             .namespace
             .members(&self.state)
+            .index
             .by_file(candidate.status.id);
         if let Some(object) = listed {
-            self.namespace.add_name(&self.state, object, name);
+            self.namespace.add_alias(&self.state, object, name);
             return self.reuse(object);
         }
         let parent = match request {
@@ -247,7 +249,7 @@ impl Batch {
             file,
             is_rebased: false,
         };
-        let object = Object::new(Image::map(candidate, headers, segments)?, identity)?;
+        let mut object = Object::new(Image::map(candidate, headers, segments)?, identity)?;
         if role == Role::Library && object.dynamic.has_flag_1(DF_1_PIE) {
             return Err(refuse(
                 "cannot dynamically load position-independent executable",
@@ -255,6 +257,11 @@ impl Batch {
         }
         if !self.options.is_start_up && object.dynamic.has_flag_1(DF_1_NOOPEN) {
             return Err(refuse("shared object cannot be dlopen()ed"));
+        }
+        if !self.options.is_inspection && object.has_dense_relro() {
+            let copied = object.image.copy_relro_to_huge_pages(&candidate.file);
+            copied
+                .map_err(|errno| Error::system(&*candidate.path, "cannot read file data", errno))?;
         }
         self.fingerprint
             .add_file(&candidate.status, &candidate.head);
@@ -287,7 +294,7 @@ impl Batch {
         let object = self.register(object, b"", None)?;
         host().loader_names().iter().for_each(|name| {
             self.namespace
-                .add_name(&self.state, object, name.to_bytes())
+                .add_alias(&self.state, object, name.to_bytes())
         });
         Ok(object)
     }
@@ -307,13 +314,11 @@ impl Batch {
         }
         let (object, namespace, state) = (Ref::leak(object), self.namespace, &mut self.state);
         object.books(state).worker = Some(ThreadId::current());
-        namespace.add_name(state, object, name);
-        namespace.add_name(state, object, object.dynamic.soname.unwrap_or_default());
-        // Opening the program's file is an error, not a way to its handle.
-        if object.role != Role::Program {
-            namespace.add_name(state, object, object.path.to_bytes());
-            namespace.members(state).list_file(object);
-        }
+        namespace.members(state).index.list(object, &[]);
+        namespace.add_alias(state, object, name);
+        let position =
+            names_of(&object, &object.books(state).aliases).position(|known| known == name);
+        object.books(state).first_name = position.map(|position| position as u8);
         state
             .handles
             .insert_unique(hash_of_handle(object.as_ptr()), object, |other| {
@@ -415,6 +420,7 @@ impl Batch {
     }
 
     /// Leaves no trace of the batch.
+    #[cold]
     pub fn undo(self) -> Guard {
         let Self {
             mut state,

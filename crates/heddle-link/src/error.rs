@@ -110,6 +110,7 @@ impl Error {
     }
 
     /// Ends a process that cannot start, or cannot go on.
+    #[cold]
     pub fn exit(&self) -> ! {
         let occasion = match self.kind {
             Kind::Symbol => "symbol lookup error: ",

@@ -67,11 +67,11 @@ impl Start {
 
     /// The name by which the object was first asked for.
     pub fn requested_name(&self, object: Ref<Object>) -> Vec<u8> {
-        object
-            .books(&self.batch.state)
-            .names
-            .first()
-            .map_or_else(|| object.name().to_vec(), |name| name.to_vec())
+        let books = object.books(&self.batch.state);
+        let name = books.first_name.and_then(|position| {
+            crate::index::names_of(&object, &books.aliases).nth(position.into())
+        });
+        name.unwrap_or(object.name()).to_vec()
     }
 
     /// Each library that the object names, and what that name came to.
@@ -81,6 +81,7 @@ impl Start {
             object
                 .namespace
                 .members(state)
+                .index
                 .by_name(&crate::search::expand(state, name, Some(object))?)
         };
         object

@@ -19,6 +19,7 @@ mod exit;
 pub mod fork;
 mod host;
 mod image;
+mod index;
 mod initialise;
 pub mod inspect;
 pub mod launch_plan;

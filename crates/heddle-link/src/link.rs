@@ -4,8 +4,6 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use heddle_elf::format::{DF_1_NODELETE, DF_STATIC_TLS};
-use heddle_elf::relocations::Relocation;
-use heddle_elf::symbols::Symbol;
 use heddle_sys::{Errno, process, text};
 use heddle_tls::arch::TLS;
 use heddle_tls::{MAX_MODULES, Need, Refusal};
@@ -13,12 +11,13 @@ use heddle_tls::{MAX_MODULES, Need, Refusal};
 use crate::batch::Batch;
 use crate::error::warn;
 use crate::object::Phase;
-use crate::relocate::tables_of;
+use crate::relocate::Deferred;
 use crate::settings::host;
 use crate::trace::{self, Named, Topic};
 use crate::{Error, Object, Ref, Result, Role, address_map, launch_plan, unique, versions};
 
 /// Says why `object` cannot have static TLS, and what would help.
+#[cold]
 pub(crate) fn tls_error(object: &Object, refusal: Refusal) -> Box<Error> {
     const PROBLEM: &str = "cannot allocate memory in static TLS block: ";
     let advice = |sufficient: usize| match sufficient.div_ceil(1 << 20) {
@@ -110,21 +109,6 @@ pub(crate) fn distribute_tls(object: &Object) -> Result<()> {
     })
 }
 
-fn imports(object: &Object, name: &[u8]) -> bool {
-    let (tables, symbols) = (tables_of(object), &object.symbols);
-    let mut relocations = tables
-        .general
-        .get(object.dynamic.relative_count..)
-        .unwrap_or_default()
-        .iter()
-        .chain(tables.plt);
-    relocations.any(|relocation| {
-        symbols.get(relocation.symbol()).is_some_and(|symbol| {
-            symbol.is_undefined() && symbols.strings.holds(symbol.name_offset(), name)
-        })
-    })
-}
-
 impl Batch {
     /// At start-up, every problem is printed. Returns whether there was none.
     pub fn check_versions(&self) -> Result<bool> {
@@ -173,25 +157,36 @@ impl Batch {
         }
         self.new.iter().try_for_each(|object| place_tls(object))?;
         let locks_memory = self.options.is_start_up
-            && plan.locks_memory(|| order.iter().any(|object| imports(object, b"mlockall")));
+            && plan.locks_memory(|| {
+                order
+                    .iter()
+                    .any(|object| object.symbols.import(b"mlockall").is_some())
+            });
         host().prepare_threads(locks_memory)?;
         self.namespace.report(&self.namespace.members(&self.state));
         self.rebase_dynamic_sections();
-        trace_scopes(&order);
+        if trace::wants(Topic::Scopes) {
+            trace_scopes(&order);
+        }
         self.relocate(&order, &mut plan)?;
 
         let new = &self.new;
         new.iter().for_each(|object| host().describe(object));
-        address_map::update(&mut self.state.garbage, |map| {
-            new.iter()
-                .filter(|object| object.role != Role::Loader || object.namespace.is_base())
-                .for_each(|&object| map.insert(object));
-        });
+        if self.options.is_start_up {
+            address_map::set_start_up(new);
+        } else {
+            // The loader's addresses belong to the base namespace's object for it.
+            let libraries = new.iter().filter(|object| object.role != Role::Loader);
+            address_map::update(&mut self.state.garbage, |map| {
+                libraries.for_each(|&object| map.insert(object))
+            });
+        }
         for object in &order {
             let awaits_resolver = object
                 .books(&self.state)
                 .deferred
                 .iter()
+                .flat_map(Deferred::fixups)
                 .any(|fixup| object.has_routine_at(fixup.place));
             if !awaits_resolver && !object.routines_are_sound() {
                 return Err(Error::new(
@@ -247,8 +242,9 @@ impl Batch {
     }
 }
 
+#[cold]
 fn trace_scopes(objects: &[Ref<Object>]) {
-    for object in objects.iter().filter(|_| trace::wants(Topic::Scopes)) {
+    for object in objects {
         trace::say(Topic::Scopes, || {
             let roots: Vec<_> = object.roots.iter().collect();
             let scopes = core::iter::once(&object.namespace.global)

@@ -2,7 +2,7 @@
 
 use heddle_elf::Sym;
 use heddle_elf::format::{DF_SYMBOLIC, STB_GNU_UNIQUE, STT_GNU_IFUNC, STT_TLS, STV_PROTECTED};
-use heddle_elf::symbols::{Query, Symbol};
+use heddle_elf::symbols::{Query, Symbol, is_definition};
 
 use crate::settings::host;
 use crate::{Object, Ref, Role, collect, settings};
@@ -58,6 +58,38 @@ impl Definition {
             None
         }
     }
+}
+
+/// Whether a reference through a symbol that `object` itself defines is sure to bind to that
+/// definition. Most of a C++ library's do, and hash tables can show it without reading the name.
+#[inline]
+pub(crate) fn binds_to_itself(object: Ref<Object>, index: usize, symbol: &Sym) -> bool {
+    let is_ordinary = is_definition(symbol)
+        && symbol.st_bind() != STB_GNU_UNIQUE
+        && !object.is_libc
+        && !object.prefers_local;
+    let Some(hash) = object
+        .symbols
+        .hash
+        .stored_hash(index)
+        .filter(|_| is_ordinary && !settings().dynamic_weak && !settings().tracing.is_on())
+    else {
+        return false;
+    };
+    let in_root = || {
+        object
+            .roots
+            .iter()
+            .next()?
+            .search_list
+            .first_rival(object, hash)
+    };
+    object
+        .namespace
+        .global
+        .first_rival(object, hash)
+        .or_else(in_root)
+        == Some(object)
 }
 
 #[derive(Clone, Copy)]

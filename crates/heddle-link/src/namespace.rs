@@ -1,18 +1,15 @@
 //! Namespaces: each has its own chain of objects, names, global scope and unique symbols.
 
 use alloc::boxed::Box;
-use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::{RefCell, RefMut};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use hashbrown::HashTable;
-use heddle_elf::hash::gnu_hash;
-use heddle_sys::file::FileId;
 use heddle_sys::text;
 
 use crate::debugger::Rendezvous;
+use crate::index::{self, Index};
 use crate::object::Phase;
 use crate::published::AtomicRef;
 use crate::scope::Scope;
@@ -28,20 +25,6 @@ pub(crate) static REMOVALS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) static BASE: AtomicRef<Namespace> = AtomicRef::new();
 
-/// Spreads a weak hash over all the bits that a hash table uses.
-pub(crate) fn spread(hash: u64) -> u64 {
-    let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mixed ^ mixed >> 32
-}
-
-fn hash_of_name(name: &[u8]) -> u64 {
-    spread(gnu_hash(name).into())
-}
-
-fn hash_of_file(file: Option<FileId>) -> u64 {
-    spread(file.map_or(0, |file| file.inode ^ file.device << 32))
-}
-
 pub struct Namespace {
     pub id: usize,
     pub holds_auditor: bool,
@@ -53,20 +36,12 @@ pub struct Namespace {
 // SAFETY: `members` is only reached with the lock's `State` in hand.
 unsafe impl Sync for Namespace {}
 
-/// The objects that answer to a name, in the order of loading.
-struct Named {
-    name: Rc<[u8]>,
-    first: Ref<Object>,
-    others: Vec<Ref<Object>>,
-}
-
 /// What only the holder of the linker's lock may touch.
 #[derive(Default)]
 pub(crate) struct Members {
     last: Option<Ref<Object>>,
     length: usize,
-    by_name: HashTable<Named>,
-    by_file: HashTable<Ref<Object>>,
+    pub index: Index,
     pub unique: UniqueSymbols,
     /// The handles that the program holds; those that a libc opened for itself do not count.
     pub handles: usize,
@@ -76,47 +51,6 @@ pub(crate) struct Members {
     pub label: Option<Vec<u8>>,
     pub library_path: Option<SearchPath>,
     shared: Vec<Ref<Object>>,
-}
-
-impl Members {
-    pub fn by_name(&self, name: &[u8]) -> Option<Ref<Object>> {
-        self.by_name
-            .find(hash_of_name(name), |named| *named.name == *name)
-            .map(|named| named.first)
-    }
-
-    pub fn by_file(&self, file: FileId) -> Option<Ref<Object>> {
-        self.by_file
-            .find(hash_of_file(Some(file)), |object| object.file == Some(file))
-            .copied()
-    }
-
-    fn list_name(&mut self, name: &Rc<[u8]>, object: Ref<Object>) {
-        match self
-            .by_name
-            .find_mut(hash_of_name(name), |named| named.name == *name)
-        {
-            Some(named) => named.others.push(object),
-            None => {
-                let named = Named {
-                    name: name.clone(),
-                    first: object,
-                    others: Vec::new(),
-                };
-                self.by_name
-                    .insert_unique(hash_of_name(name), named, |named| hash_of_name(&named.name));
-            }
-        }
-    }
-
-    pub fn list_file(&mut self, object: Ref<Object>) {
-        if object.file.is_some() {
-            self.by_file
-                .insert_unique(hash_of_file(object.file), object, |object| {
-                    hash_of_file(object.file)
-                });
-        }
-    }
 }
 
 impl Namespace {
@@ -133,44 +67,24 @@ impl Namespace {
         self.members.borrow_mut()
     }
 
-    pub(crate) fn add_name(&self, state: &State, object: Ref<Object>, name: &[u8]) {
+    /// Lets the object be found by one more name.
+    pub(crate) fn add_alias(&self, state: &State, object: Ref<Object>, name: &[u8]) {
         let mut books = object.books(state);
-        if *object.namespace == *self
-            && !name.is_empty()
-            && !books.names.iter().any(|known| **known == *name)
-        {
-            let name = Rc::from(name);
-            self.members(state).list_name(&name, object);
-            books.names.reserve_exact(1);
-            books.names.push(name);
+        let is_known = index::names_of(&object, &books.aliases).any(|known| known == name);
+        if *object.namespace == *self && !name.is_empty() && !is_known {
+            books.aliases.reserve_exact(1);
+            books.aliases.push(name.into());
+            self.members(state)
+                .index
+                .list_name(&books.aliases[books.aliases.len() - 1], object);
         }
     }
 
     /// After this, no `dlopen` finds the object.
     pub(crate) fn unlist(&self, state: &State, object: Ref<Object>) {
-        let mut members = self.members(state);
-        for name in &object.books(state).names {
-            let Ok(mut entry) = members
-                .by_name
-                .find_entry(hash_of_name(name), |named| named.name == *name)
-            else {
-                continue;
-            };
-            let named = entry.get_mut();
-            if named.first != object {
-                named.others.retain(|&other| other != object);
-            } else if named.others.is_empty() {
-                entry.remove();
-            } else {
-                named.first = named.others.remove(0);
-            }
-        }
-        if let Ok(entry) = members
-            .by_file
-            .find_entry(hash_of_file(object.file), |&other| other == object)
-        {
-            entry.remove();
-        }
+        self.members(state)
+            .index
+            .unlist(object, &object.books(state).aliases);
     }
 
     /// Links `object` in before `successor`, or at the end.
@@ -309,6 +223,7 @@ pub fn create_compartment(compartment: &Compartment) -> Result<Ref<Namespace>> {
     for name in compartment.shared {
         let object = base
             .members(state)
+            .index
             .by_name(name)
             .filter(|object| object.phase() > Phase::Mapped);
         let missing = || {
@@ -331,12 +246,7 @@ pub fn create_compartment(compartment: &Compartment) -> Result<Ref<Namespace>> {
     let mut members = namespace.members(state);
     for &object in &shared {
         object.holders.fetch_add(1, SeqCst);
-        object
-            .books(state)
-            .names
-            .iter()
-            .for_each(|name| members.list_name(name, object));
-        members.list_file(object);
+        members.index.list(object, &object.books(state).aliases);
     }
     (members.label, members.library_path, members.shared) =
         (Some(compartment.name.into()), library_path, shared);

@@ -139,6 +139,7 @@ impl Graph {
 
     /// The order that `glibc.rtld.dynamic_sort=1` asks for: whatever heads the unsettled part goes
     /// behind the last object that uses it, until one has no user or a cycle has gone round enough.
+    #[cold]
     fn by_displacement(&self, nodes: &mut [u32]) {
         let needs = |user, used| self.targets(user, false).contains(&used);
         let uses = |user, used| {

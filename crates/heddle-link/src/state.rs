@@ -90,7 +90,7 @@ pub(crate) fn reclaim_leftovers() {
 }
 
 pub(crate) fn hash_of_handle(handle: *mut Object) -> u64 {
-    crate::namespace::spread(handle as u64 >> 4)
+    crate::index::spread(handle as u64 >> 4)
 }
 
 impl State {

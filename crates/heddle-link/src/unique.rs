@@ -4,8 +4,8 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use hashbrown::HashTable;
 
+use crate::index::spread;
 use crate::lookup::Definition;
-use crate::namespace::spread;
 use crate::{Object, Ref};
 
 #[derive(Default)]

@@ -67,7 +67,7 @@ pub(crate) fn for_each_need(state: &State, object: Ref<Object>, mut visit: impl 
                     .file
                     .and_then(|offset| strings.get(offset as usize))
                     .unwrap_or_default();
-                (file, object.namespace.members(state).by_name(file))
+                (file, object.namespace.members(state).index.by_name(file))
             }
         };
         last = Some((need.file, (file, provider)));

@@ -8,13 +8,14 @@ use talc::DefaultBinning;
 use talc::base::{Talc, binning::Binning};
 use talc::source::Source;
 
-use crate::memory::{self, Backing, Mapping, READ_WRITE, page_ceil, page_size};
+use crate::memory::{self, Backing, Mapping, READ_WRITE, page_ceil, page_floor, page_size};
 use crate::sync::{Mutex, RawMutex};
 
 /// Blocks of this size get a mapping each, so that freeing them gives the memory back.
-const LARGE: usize = 64 << 10;
+pub const LARGE: usize = 32 << 10;
 const ARENA: usize = 128 << 10;
-const GROWTH: usize = 256 << 10;
+const GROWTH: usize = 1 << 20;
+const FIRST_STEP: usize = 16 << 10;
 
 /// Two arenas in `.bss`. The first spares small programs a system call. The second is kept for
 /// when `mmap` fails, so that the loader can still unwind a `dlopen` and report the error.
@@ -25,31 +26,79 @@ unsafe impl Sync for Arenas {}
 
 static ARENAS: Arenas = Arenas(UnsafeCell::new([[0; ARENA]; 2]));
 
+/// The arena in use. talc writes at the end of what it is given, so it gets a little at a time.
 #[derive(Debug)]
 struct Pages {
+    end: *mut u8,
+    limit: *mut u8,
+    total: usize,
     arenas_used: usize,
+}
+
+impl Pages {
+    fn next_arena(&mut self, at_least: usize) -> Option<(*mut u8, usize)> {
+        let length = page_ceil(GROWTH + at_least);
+        if let Some(Ok(mapping)) =
+            (self.arenas_used > 0).then(|| Mapping::new(length, READ_WRITE, Backing::Zeroes))
+        {
+            return Some((mapping.leak().start as *mut u8, length));
+        }
+        let arena = (self.arenas_used < 2).then(|| {
+            ARENAS
+                .0
+                .get()
+                .cast::<u8>()
+                .wrapping_add(self.arenas_used * ARENA)
+        })?;
+        self.arenas_used += 1;
+        Some((arena, ARENA))
+    }
 }
 
 // SAFETY: `acquire` calls no allocator.
 unsafe impl Source for Pages {
     fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
-        let length = page_ceil(GROWTH + layout.size() + layout.align());
-        let used = talc.source.arenas_used;
-        let mapped = (used > 0).then(|| Mapping::new(length, READ_WRITE, Backing::Zeroes));
-        let (start, length) = match mapped {
-            Some(Ok(mapping)) => (mapping.leak().start as *mut u8, length),
-            _ if used < 2 => {
-                talc.source.arenas_used += 1;
-                (
-                    ARENAS.0.get().cast::<u8>().wrapping_add(used * ARENA),
-                    ARENA,
-                )
-            }
-            _ => return Err(()),
+        let Pages {
+            end, limit, total, ..
+        } = talc.source;
+        // Steps grow with the heap, since pages are cheaper to fault in several at a time.
+        let step = if total == 0 {
+            FIRST_STEP
+        } else {
+            (total / 16)
+                .min(LARGE)
+                .max(layout.size() / 2 + layout.align())
         };
+        let after = |start: *mut u8| start.map_addr(|start| page_ceil(start + step));
+        let grown = NonNull::new(end).filter(|_| after(end) <= limit);
+        let start = match grown {
+            Some(_) => end,
+            None => {
+                let (start, length) = talc.source.next_arena(step).ok_or(())?;
+                talc.source.limit = start.wrapping_add(length);
+                start
+            }
+        };
+        let new_end = after(start).min(talc.source.limit);
+        if total > 0 && new_end.addr() - start.addr() > 2 * page_size() {
+            memory::prefault_for_writing(page_floor(start.addr())..new_end.addr());
+        }
         // SAFETY: the memory is new, and is never given to anything else.
-        unsafe { talc.claim(start, length) }.map(drop).ok_or(())
+        let new_end = unsafe {
+            match grown {
+                Some(end) => talc.extend(end, new_end),
+                None => talc.claim(start, new_end.addr() - start.addr()).ok_or(())?,
+            }
+        };
+        talc.source.end = new_end.as_ptr();
+        talc.source.total += new_end.addr().get() - start.addr();
+        Ok(())
     }
+}
+
+/// Where the part of the heap that every program uses ends.
+pub fn end_of_first_pages() -> usize {
+    page_ceil(ARENAS.0.get().addr() + FIRST_STEP)
 }
 
 struct Small(Talc<Pages, DefaultBinning>);
@@ -57,7 +106,12 @@ struct Small(Talc<Pages, DefaultBinning>);
 // SAFETY: the allocator's pointers lead only into memory that it owns.
 unsafe impl Send for Small {}
 
-static SMALL: Mutex<Small> = Mutex::new(Small(Talc::new(Pages { arenas_used: 0 })));
+static SMALL: Mutex<Small> = Mutex::new(Small(Talc::new(Pages {
+    end: ptr::null_mut(),
+    limit: ptr::null_mut(),
+    total: 0,
+    arenas_used: 0,
+})));
 
 /// The last lock in the loader's order.
 pub fn lock() -> &'static RawMutex {

@@ -198,6 +198,12 @@ pub fn prefault_for_writing(pages: Range<usize>) {
     };
 }
 
+/// Only a hint, which a kernel without transparent huge pages refuses.
+pub fn prefer_huge_pages(pages: Range<usize>) {
+    // SAFETY: changes no contents.
+    let _ = unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxHugepage) };
+}
+
 /// Keeps one touched byte from costing a huge page. Fails only where there are none.
 pub fn forbid_huge_pages(pages: Range<usize>) {
     // SAFETY: changes no contents.

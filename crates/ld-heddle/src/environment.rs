@@ -29,6 +29,7 @@ pub struct Environment {
     pub home: Option<&'static [u8]>,
 }
 
+#[cold]
 fn refuse(name: &[u8], value: &[u8], expected: &str) -> ! {
     process::print(
         STDERR,

@@ -26,17 +26,24 @@ use heddle_sys::initial_stack::{InitialStack, tags};
 use crate::boot::Boot;
 
 /// Stands in as the TCB until the real one can be laid out. The locks need an identity, and the
-/// layout probes run libc code. The thread pointer is set to its middle.
-#[repr(C, align(4096))]
-struct ScratchTcb([u8; 8192]);
+/// layout probes run libc code, which reads a few fields on either side of the thread pointer.
+#[repr(C, align(64))]
+struct ScratchTcb {
+    below: [u8; 2048],
+    above: [u8; 1024],
+}
 
-static mut SCRATCH_TCB: ScratchTcb = ScratchTcb([0; 8192]);
+static mut SCRATCH_TCB: ScratchTcb = ScratchTcb {
+    below: [0; _],
+    above: [0; _],
+};
 
 /// Called by `_start` once the loader has relocated itself.
 unsafe extern "C" fn start(stack: *mut usize) -> ! {
+    runtime::prefault_own_data();
     // SAFETY: the kernel's stack, and memory that nothing else uses.
     let stack = unsafe {
-        heddle_sys::arch::set_thread_pointer((&raw mut SCRATCH_TCB).cast::<u8>().add(4096));
+        heddle_sys::arch::set_thread_pointer((&raw mut SCRATCH_TCB.above).cast());
         InitialStack::new(stack)
     };
     let boot = Boot::new(stack);

@@ -33,6 +33,7 @@ const DEBUG_HELP: &str = "Valid options for the LD_DEBUG environment variable ar
 The output goes to standard error, or to LD_DEBUG_OUTPUT followed by the process id.
 ";
 
+#[cold]
 fn topics_of(option: &[u8]) -> &'static [Topic] {
     use Topic::*;
     match option {
@@ -92,6 +93,7 @@ pub fn tracing(environment: &Environment) -> Tracing {
     tracing
 }
 
+#[cold]
 pub fn print_statistics(began: Duration, loaded: Duration) {
     let now = process::monotonic_time();
     let [total, relocation, loading] =
@@ -125,6 +127,7 @@ const TAG_NAMES: &str = "#EXECFD PHDR #PHENT #PHNUM #PAGESZ BASE FLAGS ENTRY NOT
     #CLKTCK FPUCW DCACHEBSIZE ICACHEBSIZE UCACHEBSIZE IGNOREPPC #SECURE BASE_PLATFORM RANDOM HWCAP2 #RSEQ_FEATURE_SIZE \
     #RSEQ_ALIGN HWCAP3 HWCAP4 EXECFN SYSINFO SYSINFO_EHDR";
 
+#[cold]
 pub fn show_auxiliary_vector(stack: &InitialStack) {
     for [tag, value] in stack.auxiliary_entries() {
         let name = if tag == tags::AT_MINSIGSTKSZ as usize {

@@ -13,6 +13,7 @@ const UNSAFE_VARIABLES: &str = "GCONV_PATH GETCONF_DIR GLIBC_TUNABLES HOSTALIASE
     MALLOC_MMAP_MAX_ MALLOC_MMAP_THRESHOLD_ MALLOC_PERTURB_ MALLOC_TOP_PAD_ MALLOC_TRACE MALLOC_TRIM_THRESHOLD_ \
     NIS_PATH NLSPATH OUTPUT_CHARSET RESOLV_HOST_CONF RES_OPTIONS TMPDIR TZDIR";
 
+#[cold]
 pub fn harden(stack: &mut InitialStack) {
     // The stock loader refuses in the same way: a listing would show the program's addresses.
     if stack

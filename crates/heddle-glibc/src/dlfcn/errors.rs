@@ -20,16 +20,14 @@ pub(crate) enum Report {
 }
 
 /// Makes a failure the one that `dlerror` tells of. Success discards an earlier one.
-#[inline]
+#[inline(always)]
 pub(super) fn reported<T>(result: Result<T>) -> Option<T> {
     let report = &ThreadState::current().report;
     match result {
         Ok(value) => {
-            report.set(
-                report
-                    .take()
-                    .filter(|report| matches!(**report, Report::Delivered(_))),
-            );
+            if let Some(earlier) = report.take() {
+                discard_unless_delivered(earlier);
+            }
             Some(value)
         }
         Err(error) => {
@@ -37,6 +35,13 @@ pub(super) fn reported<T>(result: Result<T>) -> Option<T> {
             None
         }
     }
+}
+
+#[cold]
+fn discard_unless_delivered(report: Box<Report>) {
+    ThreadState::current()
+        .report
+        .set(Some(report).filter(|report| matches!(**report, Report::Delivered(_))));
 }
 
 /// The words are the stock loader's, so libc's own catalogue translates them.

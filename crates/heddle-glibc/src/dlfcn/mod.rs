@@ -139,7 +139,7 @@ extern "C" fn dlclose(handle: *mut Object) -> c_int {
 
 /// # Safety
 /// `handle` must be a pseudo-handle or a loaded object, and `name` a C string.
-#[inline]
+#[inline(always)]
 unsafe fn symbol(handle: *mut Object, name: Text, version: Wanted, caller: usize) -> Result<usize> {
     // SAFETY: the caller's promise.
     unsafe {

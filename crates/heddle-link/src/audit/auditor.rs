@@ -98,6 +98,7 @@ fn refusal(name: &[u8], reason: &[u8]) -> Vec<u8> {
 }
 
 /// An auditor that cannot be used is reported and passed over.
+#[cold]
 pub(crate) fn load(names: &[&[u8]]) -> Result<()> {
     let mut auditors = Vec::new();
     for name in names {

@@ -50,6 +50,11 @@ impl Plan {
         if order.iter().map(work).fold(0, usize::saturating_add) < WORTH_PLANNING {
             return Self::None;
         }
+        Self::look_for(batch, homes)
+    }
+
+    #[cold]
+    fn look_for(batch: &Batch, homes: [Option<&[u8]>; 2]) -> Self {
         let (Some(folder), Some(key)) = (folder(homes), Key::of(batch)) else {
             return Self::None;
         };

@@ -36,6 +36,7 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
+    #[inline(never)]
     pub(super) fn new(folder: Vec<u8>, key: Key, batch: &Batch) -> Self {
         let first_serial = batch.new[0].serial;
         let mut numbers =
@@ -70,12 +71,18 @@ impl Recorder {
     }
 
     /// Most linkers also leave a relative relocation's value in its place, and then a bit will do.
-    #[inline]
-    pub fn add_relative(&mut self, place: usize, address: usize, is_in_place: bool) {
-        if is_in_place && place.is_multiple_of(2) {
+    #[inline(always)]
+    pub fn add_relative(&mut self, place: usize, address: usize, content: usize) {
+        if content == address && place.is_multiple_of(2) {
             self.packed.push(place);
-        } else if let (Ok(place), Ok(value)) = (place.try_into(), address.try_into()) {
-            push(
+        } else {
+            self.add_own_word(place, address);
+        }
+    }
+
+    fn add_own_word(&mut self, place: usize, address: usize) {
+        match (place.try_into(), address.try_into()) {
+            (Ok(place), Ok(value)) => push(
                 &mut self.own_words,
                 Word {
                     place,
@@ -83,9 +90,8 @@ impl Recorder {
                     value,
                 },
                 &mut self.is_lost,
-            );
-        } else {
-            self.is_lost = true;
+            ),
+            _ => self.is_lost = true,
         }
     }
 
@@ -125,6 +131,7 @@ impl Recorder {
         }
     }
 
+    #[inline(never)]
     pub fn end_object(&mut self, object: Ref<Object>, claims: &[(u32, Definition)]) {
         let own = self.number(Some(object));
         self.own_words.iter_mut().for_each(|word| word.target = own);
@@ -190,6 +197,7 @@ impl Recorder {
         self.others.clear();
     }
 
+    #[inline(never)]
     pub(super) fn store(mut self) {
         self.body[0] = self.locks_memory.into();
         // A replay would not repeat a warning.

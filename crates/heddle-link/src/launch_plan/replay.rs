@@ -68,6 +68,7 @@ impl Replay {
         })
     }
 
+    #[inline(never)]
     pub fn next_object(&mut self, batch: &mut Batch, patcher: &mut Patcher) -> Result<()> {
         let object = patcher.object();
         let mismatch = || {
@@ -83,7 +84,7 @@ impl Replay {
         self.position = whole.len() - rest.len();
 
         for &Run { first, count } in part.runs {
-            patcher.prefault(
+            object.image.prefault(
                 first as usize * page_size()..(first as usize + count as usize) * page_size(),
             );
         }

@@ -5,7 +5,6 @@ mod routines;
 
 use alloc::boxed::Box;
 use alloc::ffi::CString;
-use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::{RefCell, RefMut, UnsafeCell};
 use core::ffi::c_char;
@@ -26,7 +25,7 @@ use self::edges::Edges;
 use crate::audit::ObjectAudit;
 use crate::published::{AtomicRef, Published};
 use crate::query::SymbolsByAddress;
-use crate::relocate::Fixup;
+use crate::relocate::Deferred;
 use crate::scope::Scope;
 use crate::search::{ObjectPaths, Reason};
 use crate::state::State;
@@ -78,12 +77,14 @@ pub(crate) struct PublicMap {
 #[derive(Default)]
 pub(crate) struct Books {
     pub open_count: u32,
-    /// The names under which its namespace lists it.
-    pub names: Vec<Rc<[u8]>>,
+    /// The names that it has been asked for by, other than its soname and path.
+    pub aliases: Vec<Box<[u8]>>,
+    /// Which of its names it was first asked for by.
+    pub first_name: Option<u8>,
     pub paths: ObjectPaths,
     /// The thread that is taking it to its next phase.
     pub worker: Option<ThreadId>,
-    pub deferred: Vec<Fixup>,
+    pub deferred: Option<Deferred>,
     /// For an object that has been opened: all that it needs, with dependents first.
     pub closure: Box<[Ref<Object>]>,
     pub is_global: bool,
@@ -111,6 +112,7 @@ pub struct Object {
     pub(crate) serial: usize,
     pub(crate) file: Option<FileId>,
     pub(crate) is_libc: bool,
+    is_filter: bool,
     pub is_start_up: bool,
     /// `RTLD_DEEPBIND`.
     pub(crate) prefers_local: bool,
@@ -169,7 +171,12 @@ impl Object {
         };
         let (dynamic, symbols, plt) =
             parse(&image, is_rebased).map_err(|damage| Error::new(name, damage))?;
+        let is_filter = dynamic
+            .names(|tag| matches!(tag, format::DT_FILTER | format::DT_AUXILIARY).then_some(()))
+            .next()
+            .is_some();
         Ok(Box::new(Self {
+            is_filter,
             map: PublicMap {
                 base: image.base,
                 name: if role == Role::Program {
@@ -334,7 +341,20 @@ impl Object {
             .map(|value| self.image.at(value))
     }
 
+    /// Whether `dlsym` looks in it before anywhere else, which for a filter it does not.
+    #[inline]
+    pub(crate) fn heads_its_scope(&self) -> bool {
+        !self.is_filter
+    }
+
+    /// Whether there is a relocation for every fourth word of RELRO, and so for nearly every page.
+    pub(crate) fn has_dense_relro(&self) -> bool {
+        let relocations = self.dynamic.rela.size / size_of::<Rela>() + self.dynamic.relr.size * 2;
+        relocations.saturating_mul(32) >= self.image.relro_pages().len()
+    }
+
     /// Whether its constructors have run.
+    #[inline]
     pub fn is_initialised(&self) -> bool {
         self.phase() >= Phase::Ready
     }

@@ -8,7 +8,8 @@ use crate::object::Phase;
 use crate::published::READERS;
 use crate::scope::Scope;
 use crate::{
-    Error, Object, Ref, Result, Role, address_map, audit, collect, state, trace, turns, unique,
+    Error, Object, Ref, Result, Role, address_map, audit, collect, settings, state, trace, turns,
+    unique,
 };
 
 #[derive(Clone, Copy)]
@@ -19,9 +20,40 @@ pub enum Handle {
 }
 
 /// The address of `name`, for the code at `caller`.
-#[inline]
+#[inline(never)]
 pub fn symbol(handle: Handle, name: &[u8], version: Wanted, caller: usize) -> Result<usize> {
     let query = Query::new(name, version);
+    match handle {
+        Handle::Object(object) if object.heads_its_scope() => own_symbol(object, &query),
+        _ => None,
+    }
+    .map_or_else(|| search(handle, query, caller), Ok)
+}
+
+/// The usual case: a plain definition in the very library that was opened. The handle keeps all
+/// that this reads alive.
+#[inline]
+fn own_symbol(object: Ref<Object>, query: &Query) -> Option<usize> {
+    let found = Definition {
+        object,
+        symbol: object.symbols.find(query)?,
+    };
+    (is_plain(&found)
+        && !found.is_unique()
+        && !object.is_libc
+        && !settings().dynamic_weak
+        && !settings().tracing.is_on())
+    .then(|| found.address())
+}
+
+/// Whether the definition's address is all that there is to the answer.
+#[inline]
+fn is_plain(found: &Definition) -> bool {
+    found.object.is_initialised() && !found.is_indirect() && !found.is_tls() && !audit::is_active()
+}
+
+#[inline(never)]
+fn search(handle: Handle, query: Query, caller: usize) -> Result<usize> {
     let reading = READERS.enter();
     let calling_object = || {
         address_map::find(caller)
@@ -46,11 +78,7 @@ pub fn symbol(handle: Handle, name: &[u8], version: Wanted, caller: usize) -> Re
         found = settle_unique(requester, query.hash, found);
     }
     let stand_in = found.stand_in(&query);
-    let is_plain = found.object.phase() >= Phase::Ready
-        && !found.is_indirect()
-        && !found.is_tls()
-        && !audit::is_active();
-    if is_plain {
+    if is_plain(&found) {
         return Ok(stand_in.unwrap_or_else(|| found.address()));
     }
     let (from, must_wait) = (

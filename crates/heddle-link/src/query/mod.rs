@@ -16,10 +16,17 @@ use crate::search::{self, Reason};
 use crate::{Object, Ref, Result, address_map, state};
 
 /// Runs `work`, which must be brief, on the object that holds `address`. Async-signal-safe.
-#[inline]
+#[inline(always)]
 pub fn with_object_at<R>(address: usize, work: impl FnOnce(Ref<Object>) -> R) -> Option<R> {
-    let _reading = READERS.enter();
-    address_map::find(address).map(work)
+    let _reading;
+    let object = match address_map::find_start_up(address) {
+        Some(object) => object,
+        None => {
+            _reading = READERS.enter();
+            address_map::find_opened(address)?
+        }
+    };
+    Some(work(object))
 }
 
 pub fn program() -> Option<Ref<Object>> {

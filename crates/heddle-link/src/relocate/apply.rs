@@ -4,9 +4,9 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use heddle_elf::Rela;
 use heddle_elf::format::DF_TEXTREL;
-use heddle_elf::relocations::packed_runs;
-use heddle_sys::memory::{self, page_size};
+use heddle_elf::relocations::{Relocation, packed_runs};
 use heddle_tls::arch::{self, Native, TLS};
 use heddle_tls::{Abi, ModuleId};
 
@@ -17,30 +17,27 @@ use crate::{Error, Object, Ref, Result};
 
 const WORD: usize = size_of::<usize>();
 
-pub(crate) struct Patcher {
+pub(crate) struct Patcher<'a> {
     object: Ref<Object>,
     base: usize,
     /// The segment of the last place, which is nearly always that of the next.
     window: Range<usize>,
-    deferred: Vec<Fixup>,
+    deferred: &'a mut Vec<Fixup>,
 }
 
-impl Patcher {
-    pub fn new(object: Ref<Object>) -> Self {
+impl<'a> Patcher<'a> {
+    /// Fixups that must wait go to `deferred`.
+    pub fn new(object: Ref<Object>, deferred: &'a mut Vec<Fixup>) -> Self {
         Self {
             object,
             base: object.image.base,
             window: 0..0,
-            deferred: Vec::new(),
+            deferred,
         }
     }
 
     pub fn object(&self) -> Ref<Object> {
         self.object
-    }
-
-    pub fn into_deferred(self) -> Vec<Fixup> {
-        self.deferred
     }
 
     #[cold]
@@ -61,7 +58,7 @@ impl Patcher {
         Ok(self.base.wrapping_add(place) as *mut u8)
     }
 
-    #[cold]
+    #[inline(never)]
     fn move_window(&mut self, place: usize, size: usize) -> Result<()> {
         let load = self
             .object
@@ -96,13 +93,32 @@ impl Patcher {
             .map(|pointer| unsafe { pointer.cast::<usize>().read_unaligned() })
     }
 
-    /// Takes the faults of pages that are about to be written in one go, if they are enough.
-    pub fn prefault(&self, pages: Range<usize>) {
-        if pages.len() > page_size() {
-            memory::prefault_for_writing(
-                self.object.image.at(pages.start)..self.object.image.at(pages.end),
-            );
+    /// Applies the relative relocations that `table` starts with, which are most of any large
+    /// object's, and returns the rest. `observe` sees each place, address and earlier content.
+    #[inline(never)]
+    pub fn apply_relative_run<'t>(
+        &mut self,
+        mut table: &'t [Rela],
+        mut observe: impl FnMut(usize, usize, usize),
+    ) -> Result<&'t [Rela]> {
+        while let Some(first) = table.first().filter(|first| first.is_relative()) {
+            self.pointer(first.place(), WORD)?;
+            let (base, start, room) = (self.base, self.window.start, self.window.len() - WORD);
+            while let [relocation, rest @ ..] = table
+                && relocation.is_relative()
+                && relocation.place().wrapping_sub(start) <= room
+            {
+                let (place, address) = (relocation.place(), relocation.addend());
+                let word = base.wrapping_add(place) as *mut usize;
+                // SAFETY: the place is in the window.
+                unsafe {
+                    observe(place, address, word.read_unaligned());
+                    word.write_unaligned(base.wrapping_add(address));
+                }
+                table = rest;
+            }
         }
+        Ok(table)
     }
 
     /// Adds the load address to each word that a RELR table names.
@@ -129,7 +145,7 @@ impl Patcher {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, fixup: &Fixup) -> Result<()> {
         match (fixup.action, fixup.width) {
             (Action::Address, Width::Word) => self.store(fixup.place, fixup.address()),
@@ -137,6 +153,7 @@ impl Patcher {
         }
     }
 
+    #[inline(never)]
     fn apply_rare(&mut self, fixup: &Fixup) -> Result<()> {
         match fixup.action {
             Action::Address => self.store_result(fixup, fixup.address()),

@@ -1,5 +1,9 @@
 //! The fixups that run foreign code, or read what such code has written.
 
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use heddle_elf::format::DF_TEXTREL;
 
 use super::{Action, Fixup, Patcher};
@@ -9,12 +13,27 @@ use crate::settings::host;
 use crate::state::Guard;
 use crate::{Error, Object, Ref, Result, audit};
 
+/// An object's part of its batch's list.
+#[derive(Clone)]
+pub(crate) struct Deferred(Rc<Vec<Fixup>>, Range<u32>);
+
+impl Deferred {
+    pub(super) fn new(list: &Rc<Vec<Fixup>>, part: Range<usize>) -> Self {
+        Self(list.clone(), part.start as u32..part.end as u32)
+    }
+
+    pub fn fixups(&self) -> &[Fixup] {
+        &self.0[self.1.start as usize..self.1.end as usize]
+    }
+}
+
 /// Completes an object's relocation, and protects it.
 pub(crate) fn finish(state: &mut Guard, object: Ref<Object>) -> Result<()> {
     // The list stays with the object: the child of a `fork` may have to do all this again.
-    let fixups = object.books(state).deferred.clone();
+    let deferred = object.books(state).deferred.clone();
+    let fixups = deferred.as_ref().map_or(&[][..], Deferred::fixups);
     if !fixups.is_empty() {
-        state.unlocked(|| run(object, &fixups))?;
+        state.unlocked(|| run(object, fixups))?;
     }
     let tls_image = object
         .image
@@ -43,14 +62,15 @@ pub(crate) fn finish(state: &mut Guard, object: Ref<Object>) -> Result<()> {
             errno,
         )
     })?;
-    object.books(state).deferred = Default::default();
+    object.books(state).deferred = None;
     Ok(())
 }
 
 fn run(object: Ref<Object>, fixups: &[Fixup]) -> Result<()> {
     // The object's own resolvers come last, as they may use any of the rest.
     let is_late = |fixup: &&Fixup| fixup.action == Action::Indirect && fixup.target == Some(object);
-    let mut patcher = Patcher::new(object);
+    let mut none_further = Vec::new();
+    let mut patcher = Patcher::new(object, &mut none_further);
     for fixup in fixups
         .iter()
         .filter(|fixup| !is_late(fixup))

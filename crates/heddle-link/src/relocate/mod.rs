@@ -6,12 +6,15 @@ mod apply;
 mod deferred;
 mod plan;
 
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+
 use heddle_elf::format::DF_TEXTREL;
 use heddle_elf::relocations::{Relocation, Tables};
-use heddle_sys::text;
+use heddle_sys::{heap, text};
 
 pub(crate) use self::apply::Patcher;
-pub(crate) use self::deferred::finish;
+pub(crate) use self::deferred::{Deferred, finish};
 pub(crate) use self::plan::{Outcome, Planner};
 use crate::batch::Batch;
 use crate::launch_plan::{Plan, Recorder};
@@ -88,6 +91,13 @@ impl Batch {
         if !plan.is_stored() {
             self.prepare_scopes(order);
         }
+        // A long list gets a mapping of its own at once, and so leaves no holes in the heap.
+        let mut deferred = Vec::with_capacity(if order.len() > 8 {
+            heap::LARGE.div_ceil(size_of::<Fixup>())
+        } else {
+            0
+        });
+        let mut ends = Vec::with_capacity(order.len());
         for &object in order {
             let is_lazy = lazy::suits(&object, self.options.is_lazy);
             trace::say(Topic::Relocation, || {
@@ -107,7 +117,7 @@ impl Batch {
                     )
                 })?;
             }
-            let mut patcher = Patcher::new(object);
+            let mut patcher = Patcher::new(object, &mut deferred);
             match plan {
                 Plan::Stored(replay) => replay.next_object(self, &mut patcher)?,
                 Plan::Recording(recorder) => {
@@ -118,7 +128,14 @@ impl Batch {
             if is_lazy {
                 lazy::prepare(object, &mut patcher)?;
             }
-            object.books(&self.state).deferred = patcher.into_deferred();
+            ends.push(deferred.len());
+        }
+        let (list, mut start) = (Rc::new(deferred), 0);
+        for (object, end) in order.iter().zip(ends) {
+            object.books(&self.state).deferred = Some(Deferred::new(
+                &list,
+                core::mem::replace(&mut start, end)..end,
+            ));
         }
         Ok(())
     }
@@ -160,40 +177,40 @@ impl Batch {
         mut recorder: Option<&mut Recorder>,
     ) -> Result<()> {
         let tables = tables_of(&object);
-        patcher.prefault(object.image.relro_pages());
+        object.image.prefault(object.image.relro_pages());
         patcher.rebase_packed(tables.packed)?;
         let first_claim = self.unique.len();
         let mut planner = Planner::new(&self.state, object, &mut self.unique);
-        for (table, is_lazy) in [(tables.general, false), (tables.plt, is_lazy)] {
-            for relocation in table {
-                let place = relocation.place();
-                let outcome = match relocation.is_relative() {
-                    true => Outcome::Relative(relocation.addend()),
-                    false => planner.plan(relocation, is_lazy)?,
-                };
-                match (outcome, &mut recorder) {
-                    (Outcome::Nothing, _) => {}
-                    (Outcome::Relative(address), None) => {
-                        patcher.store(place, object.image.at(address))?
-                    }
-                    (Outcome::Relative(address), Some(recorder)) => {
-                        recorder.add_relative(place, address, patcher.load(place)? == address);
-                        patcher.store(place, object.image.at(address))?;
-                    }
-                    (Outcome::Rebase, recorder) => {
-                        let address = patcher.load(place)?;
+        for (mut table, is_lazy) in [(tables.general, false), (tables.plt, is_lazy)] {
+            while let [relocation, rest @ ..] = table {
+                if relocation.is_relative() {
+                    table = match &mut recorder {
+                        Some(recorder) => patcher
+                            .apply_relative_run(table, |place, address, old| {
+                                recorder.add_relative(place, address, old)
+                            })?,
+                        None => patcher.apply_relative_run(table, |_, _, _| {})?,
+                    };
+                    continue;
+                }
+                match planner.plan(relocation, is_lazy)? {
+                    Outcome::Nothing => {}
+                    Outcome::Rebase => {
+                        let (place, address) =
+                            (relocation.place(), patcher.load(relocation.place())?);
                         recorder
                             .iter_mut()
-                            .for_each(|recorder| recorder.add_relative(place, address, true));
+                            .for_each(|recorder| recorder.add_relative(place, address, address));
                         patcher.store(place, object.image.at(address))?;
                     }
-                    (Outcome::Fixup(fixup), recorder) => {
+                    Outcome::Fixup(fixup) => {
                         recorder
                             .iter_mut()
                             .for_each(|recorder| recorder.add(&fixup));
                         patcher.apply(&fixup)?;
                     }
                 }
+                table = rest;
             }
         }
         trace::RELATIVE_RELOCATIONS.add(object.dynamic.relative_count);

@@ -13,14 +13,12 @@ use heddle_tls::arch::Native;
 
 use super::{Action, Fixup, Width};
 use crate::error::warn;
-use crate::lookup::{Definition, Lookup};
+use crate::lookup::{Definition, Lookup, binds_to_itself};
 use crate::state::State;
 use crate::{Error, Object, Ref, Result, audit, collect, trace};
 
 pub(crate) enum Outcome {
     Nothing,
-    /// Store the run-time address of this link-time one.
-    Relative(usize),
     /// Add the load address to what is there.
     Rebase,
     Fixup(Fixup),
@@ -70,6 +68,7 @@ impl<'a> Planner<'a> {
         Some(self.last?.2.definition?.object)
     }
 
+    #[inline]
     fn bind(&mut self, index: usize, class: Class) -> Result<(&'static Sym, Binding)> {
         let object = self.object;
         let damaged = || {
@@ -87,7 +86,7 @@ impl<'a> Planner<'a> {
             definition: Some(Definition { object, symbol }),
             stand_in: None,
         };
-        if !symbol.is_local() {
+        if !symbol.is_local() && (class == Class::Copy || !binds_to_itself(object, index, symbol)) {
             let query = Query {
                 accepts_plt_entry: class != Class::Call,
                 ..object.symbols.query(index).ok_or_else(damaged)?
@@ -98,6 +97,7 @@ impl<'a> Planner<'a> {
         Ok((symbol, binding))
     }
 
+    #[inline(never)]
     fn look_up(&mut self, query: Query, symbol: &'static Sym, class: Class) -> Result<Binding> {
         let object = self.object;
         trace::LOOKUPS.add(1);
@@ -139,6 +139,7 @@ impl<'a> Planner<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn plan(&mut self, relocation: &Rela, is_lazy: bool) -> Result<Outcome> {
         let (object, addend) = (self.object, relocation.addend());
         let unknown = || {
@@ -161,7 +162,12 @@ impl<'a> Planner<'a> {
         };
         let class = match kind {
             Kind::None => return Ok(Outcome::Nothing),
-            Kind::Relative => return Ok(Outcome::Relative(addend)),
+            Kind::Relative => {
+                return Ok(Outcome::Fixup(Fixup {
+                    target: Some(object),
+                    ..plain
+                }));
+            }
             Kind::JumpSlot if is_lazy && crate::arch::can_bind_lazily(&object, relocation) => {
                 return Ok(Outcome::Rebase);
             }

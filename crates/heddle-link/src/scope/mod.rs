@@ -56,6 +56,13 @@ impl Members {
         );
     }
 
+    /// Counts a long scan, as far as a new index would have spared it.
+    #[cold]
+    fn waste_on(&self, start: usize, passed: usize) {
+        let covered = self.index.get().map_or(0, |index| index.covered());
+        self.waste((start + passed).saturating_sub(covered));
+    }
+
     /// Only an estimate, so updates that race may be lost.
     fn waste(&self, probes: usize) {
         self.wasted
@@ -113,20 +120,34 @@ impl Scope {
     /// The first member's definition.
     #[inline]
     pub fn find(&self, lookup: &Lookup) -> Option<Definition> {
+        self.scan(lookup.query.hash, |member| lookup.try_object(member))
+    }
+
+    /// Tries each member from the first that may have a symbol with this hash.
+    #[inline]
+    fn scan<T>(&self, hash: u32, attempt: impl Fn(Ref<Object>) -> Option<T>) -> Option<T> {
         let members = self.0.get()?;
         let start = members
             .index
             .get()
-            .map_or(0, |index| index.first_candidate(lookup.query.hash));
+            .map_or(0, |index| index.first_candidate(hash));
         let mut passed = 0;
         let found = members.slots().get(start..)?.iter().find_map(|slot| {
             passed += 1;
-            lookup.try_object(slot.get()?)
+            attempt(slot.get()?)
         });
         if passed > SHORT_SCAN {
-            members.waste(passed);
+            members.waste_on(start, passed);
         }
         found
+    }
+
+    /// The first member that is `object`, or may have a symbol with this hash.
+    #[inline]
+    pub fn first_rival(&self, object: Ref<Object>, stored_hash: u32) -> Option<Ref<Object>> {
+        self.scan(stored_hash, |member| {
+            (member == object || member.symbols.hash.may_have(stored_hash)).then_some(member)
+        })
     }
 
     /// The first definition in the members that follow `object`.

@@ -5,11 +5,11 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 
 use hashbrown::HashTable;
-use heddle_elf::hash::gnu_hash;
 
 use super::directory::Directory;
 use super::{Reason, tokens};
-use crate::namespace::{BASE, spread};
+use crate::index::hash_of_name as hash;
+use crate::namespace::BASE;
 use crate::state::State;
 use crate::{Namespace, Object, Ref, Role, settings};
 
@@ -65,7 +65,6 @@ impl Paths {
             name = shorter;
         }
         let prefix = [name, slash].concat();
-        let hash = |prefix: &[u8]| spread(gnu_hash(prefix).into());
         if self.directories.len() == self.directories.capacity() {
             self.directories
                 .retain(|directory| Rc::strong_count(directory) > 1);

@@ -101,9 +101,15 @@ pub(crate) fn expand<'a>(
     text: &'a [u8],
     owner: Option<Ref<Object>>,
 ) -> Option<Cow<'a, [u8]>> {
-    if !text.contains(&b'$') {
-        return Some(text.into());
+    if text.contains(&b'$') {
+        replace_tokens(state, text, owner).map(Cow::from)
+    } else {
+        Some(text.into())
     }
+}
+
+#[cold]
+fn replace_tokens(state: &State, text: &[u8], owner: Option<Ref<Object>>) -> Option<Vec<u8>> {
     let (mut out, mut rest, mut must_be_trusted) = (Vec::new(), text, false);
     while let Some((&byte, after)) = rest.split_first() {
         rest = after;
@@ -127,5 +133,5 @@ pub(crate) fn expand<'a>(
             out.push(byte);
         }
     }
-    (!must_be_trusted || is_in_system_directory(&normalised(&out))).then_some(out.into())
+    (!must_be_trusted || is_in_system_directory(&normalised(&out))).then_some(out)
 }

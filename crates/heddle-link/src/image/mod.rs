@@ -1,5 +1,7 @@
 //! An object's memory: mapping it, and checked access to it.
 
+mod map;
+
 use alloc::boxed::Box;
 use core::ops::Range;
 
@@ -7,13 +9,11 @@ use heddle_elf::header::Header;
 use heddle_elf::segments::{Load, Segments};
 use heddle_elf::{Contents, Damage, ProgramHeader, records};
 use heddle_sys::Errno;
-use heddle_sys::file::File;
-use heddle_sys::memory::{
-    self, Backing, Mapping, Protection, READ_WRITE, page_ceil, page_floor, page_size,
-};
+use heddle_sys::memory::{self, Mapping, Protection, READ_WRITE, page_ceil, page_floor, page_size};
 
+use self::map::map_segments;
 use crate::search::Candidate;
-use crate::{Error, Result, settings};
+use crate::{Error, Result};
 
 pub struct Image {
     /// What to add to a link-time address.
@@ -24,6 +24,8 @@ pub struct Image {
     program_headers: Headers,
     /// `None` if the kernel mapped it.
     mapping: Option<Mapping>,
+    /// The link-time addresses that are a copy of the file, not a mapping of it.
+    copied: Range<usize>,
 }
 
 enum Headers {
@@ -38,6 +40,13 @@ pub(crate) fn protection_of(load: &Load) -> Protection {
     protection.set(Protection::WRITE, load.writable);
     protection.set(Protection::EXEC, load.executable);
     protection
+}
+
+fn relro_pages(segments: &Segments) -> Range<usize> {
+    segments
+        .relro
+        .as_ref()
+        .map_or(0..0, |relro| page_floor(relro.start)..page_floor(relro.end))
 }
 
 impl Image {
@@ -57,6 +66,7 @@ impl Image {
             entry,
             program_headers: Headers::Mapped(headers),
             mapping: None,
+            copied: 0..0,
         })
     }
 
@@ -88,6 +98,7 @@ impl Image {
             entry,
             program_headers: Headers::Mapped(&[]),
             mapping: Some(mapping),
+            copied: 0..0,
         };
         let mapped = image
             .segments
@@ -122,6 +133,7 @@ impl Image {
     }
 
     /// From the first page to the last byte, at run time.
+    #[inline]
     pub fn extent(&self) -> Range<usize> {
         let extent = self.segments.extent();
         self.at(page_floor(extent.start))..self.at(extent.end)
@@ -148,10 +160,7 @@ impl Image {
 
     /// The pages that become read-only after relocation, by link-time address.
     pub fn relro_pages(&self) -> Range<usize> {
-        self.segments
-            .relro
-            .as_ref()
-            .map_or(0..0, |relro| page_floor(relro.start)..page_floor(relro.end))
+        relro_pages(&self.segments)
     }
 
     /// Whether the RELRO range keeps to this object's own data.
@@ -213,112 +222,4 @@ impl Contents<'static> for Image {
         // SAFETY: the segment is mapped and readable, and the file is long enough to back it.
         Some(unsafe { core::slice::from_raw_parts(self.at(address) as *const u8, length) })
     }
-}
-
-fn map_segments(
-    candidate: &Candidate,
-    segments: &Segments,
-) -> core::result::Result<Mapping, Errno> {
-    let (file, is_fixed) = (&candidate.file, candidate.header.is_fixed);
-    let (extent, first) = (segments.extent(), &segments.loads[0]);
-    let pages = page_floor(extent.start)..page_ceil(extent.end);
-    // One mapping reserves the whole range, and serves every segment that looks like the first.
-    let is_plain = is_fixed || segments.alignment == page_size();
-    let mut mapping = if is_plain {
-        Mapping::near(
-            pages.start,
-            pages.len(),
-            protection_of(first),
-            Backing::File(file, page_floor(first.offset) as u64),
-        )?
-    } else {
-        Mapping::aligned(
-            pages.len(),
-            segments.alignment,
-            pages.start,
-            Protection::empty(),
-        )?
-    };
-    let base = mapping.range().start.wrapping_sub(pages.start);
-    if is_fixed && base != 0 {
-        return Err(Errno::NOMEM);
-    }
-    let mut mapped_to = mapping.range().start;
-    for load in &segments.loads {
-        let start = base.wrapping_add(page_floor(load.start));
-        if is_plain && start > mapped_to {
-            // SAFETY: a gap in the new mapping.
-            unsafe { memory::protect(mapped_to..start, Protection::empty()) }?;
-        }
-        let shares_a_page = start < mapped_to;
-        let is_served = is_plain
-            && !shares_a_page
-            && (core::ptr::eq(load, first) || !settings().under_valgrind)
-            && protection_of(load) == protection_of(first)
-            && load.start.wrapping_sub(load.offset) == first.start.wrapping_sub(first.offset);
-        let has_file_pages = load.file_end > load.start
-            || shares_a_page && (load.offset as u64) < candidate.status.size;
-        map_segment(
-            &mut mapping,
-            base,
-            load,
-            has_file_pages.then_some(file),
-            is_served,
-        )?;
-        mapped_to = base.wrapping_add(page_ceil(load.end));
-    }
-    Ok(mapping)
-}
-
-fn map_segment(
-    mapping: &mut Mapping,
-    base: usize,
-    load: &Load,
-    file: Option<&File>,
-    is_served: bool,
-) -> core::result::Result<(), Errno> {
-    let protection = protection_of(load);
-    let [start, file_end, end] =
-        [page_floor(load.start), load.file_end, load.end].map(|address| base.wrapping_add(address));
-    let zero_pages = if file.is_some() {
-        page_ceil(file_end)
-    } else {
-        start
-    };
-    if let Some(file) = file {
-        if !is_served {
-            // Relocation and clearing write to the first and last page anyway.
-            let populate = load.writable && zero_pages - start <= 2 * page_size() && end > file_end;
-            mapping.replace(
-                start..zero_pages,
-                protection,
-                Backing::File(file, page_floor(load.offset) as u64),
-                populate,
-            )?;
-        }
-        let (tail, page) = (
-            file_end..end.min(zero_pages),
-            page_floor(file_end)..zero_pages,
-        );
-        // SAFETY: the page is part of the new mapping, and is writable meanwhile.
-        unsafe {
-            let must_unprotect = !tail.is_empty() && !load.writable;
-            if must_unprotect {
-                memory::protect(page.clone(), READ_WRITE)?;
-            }
-            (tail.start as *mut u8).write_bytes(0, tail.len());
-            if must_unprotect {
-                memory::protect(page, protection)?;
-            }
-        }
-    }
-    if end > zero_pages {
-        mapping.replace(
-            zero_pages..page_ceil(end),
-            protection,
-            Backing::Zeroes,
-            false,
-        )?;
-    }
-    Ok(())
 }

@@ -1,0 +1,206 @@
+//! Mapping a file's segments with as few system calls and page faults as can be.
+
+use core::ops::Range;
+
+use heddle_elf::segments::{Load, Segments};
+use heddle_sys::Errno;
+use heddle_sys::file::File;
+use heddle_sys::memory::{
+    self, Backing, Mapping, Protection, READ_WRITE, page_ceil, page_floor, page_size,
+};
+
+use super::{Image, protection_of, relro_pages};
+use crate::search::Candidate;
+use crate::settings;
+
+/// The end of RELRO, which holds the dynamic section and the GOT, is always written.
+const PAGES_ALWAYS_WRITTEN: usize = 16;
+
+/// The pages, by link-time address, that are faulted in for writing as soon as they are mapped.
+/// Reading the dynamic section first would cost each of them a second fault.
+pub(super) fn early_pages(segments: &Segments) -> Range<usize> {
+    let relro = relro_pages(segments);
+    if relro.is_empty() {
+        return relro;
+    }
+    relro
+        .start
+        .max(relro.end.saturating_sub(PAGES_ALWAYS_WRITTEN * page_size()))
+        ..relro.end + page_size()
+}
+
+pub(super) fn map_segments(candidate: &Candidate, segments: &Segments) -> Result<Mapping, Errno> {
+    let (file, is_fixed) = (&candidate.file, candidate.header.is_fixed);
+    let (extent, first) = (segments.extent(), &segments.loads[0]);
+    let pages = page_floor(extent.start)..page_ceil(extent.end);
+    // One mapping reserves the whole range, and serves every segment that looks like the first.
+    let is_plain = is_fixed || segments.alignment == page_size();
+    let mut mapping = if is_plain {
+        Mapping::near(
+            pages.start,
+            pages.len(),
+            protection_of(first),
+            Backing::File(file, page_floor(first.offset) as u64),
+        )?
+    } else {
+        Mapping::aligned(
+            pages.len(),
+            segments.alignment,
+            pages.start,
+            Protection::empty(),
+        )?
+    };
+    let base = mapping.range().start.wrapping_sub(pages.start);
+    if is_fixed && base != 0 {
+        return Err(Errno::NOMEM);
+    }
+    let mut mapped_to = mapping.range().start;
+    for load in &segments.loads {
+        let start = base.wrapping_add(page_floor(load.start));
+        if is_plain && start > mapped_to {
+            // SAFETY: a gap in the new mapping.
+            unsafe { memory::protect(mapped_to..start, Protection::empty()) }?;
+        }
+        let shares_a_page = start < mapped_to;
+        let is_served = is_plain
+            && !shares_a_page
+            && (core::ptr::eq(load, first) || !settings().under_valgrind)
+            && protection_of(load) == protection_of(first)
+            && load.start.wrapping_sub(load.offset) == first.start.wrapping_sub(first.offset);
+        let has_file_pages = load.file_end > load.start
+            || shares_a_page && (load.offset as u64) < candidate.status.size;
+        map_segment(
+            &mut mapping,
+            base,
+            load,
+            has_file_pages.then_some(file),
+            is_served,
+            early_pages(segments),
+        )?;
+        mapped_to = base.wrapping_add(page_ceil(load.end));
+    }
+    Ok(mapping)
+}
+
+fn map_segment(
+    mapping: &mut Mapping,
+    base: usize,
+    load: &Load,
+    file: Option<&File>,
+    is_served: bool,
+    early: Range<usize>,
+) -> Result<(), Errno> {
+    let protection = protection_of(load);
+    let [start, file_end, end] =
+        [page_floor(load.start), load.file_end, load.end].map(|address| base.wrapping_add(address));
+    let zero_pages = if file.is_some() {
+        page_ceil(file_end)
+    } else {
+        start
+    };
+    if let Some(file) = file {
+        if !is_served {
+            let early = base.wrapping_add(early.start).max(start)
+                ..base.wrapping_add(early.end).min(zero_pages);
+            // Clearing writes to the last page.
+            let cleared = if end > file_end { page_size() } else { 0 };
+            let populate = load.writable && early.len() + cleared >= zero_pages - start;
+            mapping.replace(
+                start..zero_pages,
+                protection,
+                Backing::File(file, page_floor(load.offset) as u64),
+                populate,
+            )?;
+            if load.writable && !populate && !early.is_empty() {
+                memory::prefault_for_writing(early);
+            }
+        }
+        let (tail, page) = (
+            file_end..end.min(zero_pages),
+            page_floor(file_end)..zero_pages,
+        );
+        // SAFETY: the page is part of the new mapping, and is writable meanwhile.
+        unsafe {
+            let must_unprotect = !tail.is_empty() && !load.writable;
+            if must_unprotect {
+                memory::protect(page.clone(), READ_WRITE)?;
+            }
+            (tail.start as *mut u8).write_bytes(0, tail.len());
+            if must_unprotect {
+                memory::protect(page, protection)?;
+            }
+        }
+    }
+    if end > zero_pages {
+        mapping.replace(
+            zero_pages..page_ceil(end),
+            protection,
+            Backing::Zeroes,
+            false,
+        )?;
+    }
+    Ok(())
+}
+
+impl Image {
+    /// Copies the whole huge pages of RELRO out of the file, where copy-on-write would take them
+    /// one small page at a time. For objects whose relocations dirty nearly all of it anyway.
+    pub(crate) fn copy_relro_to_huge_pages(&mut self, file: &File) -> Result<(), Errno> {
+        let (relro, huge_page) = (
+            self.relro_pages(),
+            page_size() * page_size() / size_of::<usize>(),
+        );
+        let Some(load) = self
+            .segments
+            .load_at(relro.start + page_size())
+            .filter(|load| load.writable && !load.executable)
+        else {
+            return Ok(());
+        };
+        let end = self.at(early_pages(&self.segments).start.min(load.file_end));
+        let range = self
+            .at(relro.start.max(load.start))
+            .next_multiple_of(huge_page)..end - end % huge_page;
+        let offset = range
+            .start
+            .wrapping_sub(self.at(load.start))
+            .wrapping_add(load.offset);
+        let Some(mapping) = self.mapping.as_mut().filter(|_| !range.is_empty()) else {
+            return Ok(());
+        };
+        mapping.replace(range.clone(), READ_WRITE, Backing::Zeroes, false)?;
+        memory::prefer_huge_pages(range.clone());
+        // SAFETY: just mapped, and it gets back the bytes that any view of it expects.
+        let pages = unsafe { core::slice::from_raw_parts_mut(range.start as *mut u8, range.len()) };
+        for (index, page) in pages.chunks_mut(huge_page).enumerate() {
+            if file
+                .read_at(page, (offset + index * huge_page) as u64)?
+                .len()
+                < huge_page
+            {
+                return Err(Errno::IO);
+            }
+        }
+        self.copied = range.start - self.base..range.end - self.base;
+        Ok(())
+    }
+
+    /// Takes the faults of pages that are about to be written in one go, where they are enough.
+    pub(crate) fn prefault(&self, pages: Range<usize>) {
+        let early = self
+            .mapping
+            .as_ref()
+            .map_or(0..0, |_| early_pages(&self.segments));
+        let mut next = pages.start;
+        for done in [self.copied.clone(), early, pages.end..usize::MAX]
+            .into_iter()
+            .filter(|done| !done.is_empty())
+        {
+            let part = next..done.start.min(pages.end);
+            if part.len() > page_size() {
+                memory::prefault_for_writing(self.at(part.start)..self.at(part.end));
+            }
+            next = next.max(done.end);
+        }
+    }
+}
