@@ -15,7 +15,7 @@ SECTIONS {
     *(.text.*4core3fmt* .text.*5alloc3fmt* .text.*4core5slice4sort* .text.*4core7unicode* .text.*4core3str*)
     *(.text.*after_fork* .text.*before_fork* .text.*trace_scopes* .text.*trace_mapping* .text.*UniqueSymbols*)
     *(.text.*parse_size* .text.*heddle_glibc4host9callbacks* .text.*heddle_link5error* .text.*heddle_tls7dynamic*)
-    *(.text.*unlist* .text.*Scope9set_index* .text.*3fmt17h* .text.*xxh3_128*)
+    *(.text.*unlist* .text.*Scope9set_index* .text.*3fmt17h*)
   }
 } INSERT AFTER .eh_frame;
 

@@ -26,11 +26,23 @@ static CURRENT: Published<AddressMap> = Published::new();
 /// The objects that came with the program. They are never unloaded, so reading needs no count.
 static START_UP: Once<Box<[Entry]>> = Once::new();
 
+/// An unwinder asks about the same few objects again and again, so branches predict well and beat
+/// the standard library's search, which has none. `black_box` keeps them branches.
 #[inline]
-fn search(entries: &[Entry], address: usize) -> Option<Ref<Object>> {
-    let (range, object) =
-        entries.get(entries.partition_point(|(range, _)| range.end <= address))?;
-    range.contains(&address).then_some(*object)
+fn search(mut entries: &[Entry], address: usize) -> Option<Ref<Object>> {
+    loop {
+        let (below, [(range, object), above @ ..]) = entries.split_at(entries.len() / 2) else {
+            return None;
+        };
+        if address < range.start {
+            entries = below;
+            core::hint::black_box(());
+        } else if address >= range.end {
+            entries = above;
+        } else {
+            return Some(*object);
+        }
+    }
 }
 
 #[inline]

@@ -263,8 +263,10 @@ impl Batch {
             copied
                 .map_err(|errno| Error::system(&*candidate.path, "cannot read file data", errno))?;
         }
-        self.fingerprint
-            .add_file(&candidate.status, &candidate.head);
+        if self.options.is_start_up {
+            self.fingerprint
+                .add_file(&candidate.status, &candidate.head);
+        }
         Ok(object)
     }
 

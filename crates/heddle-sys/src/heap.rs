@@ -65,8 +65,8 @@ unsafe impl Source for Pages {
         let step = if total == 0 {
             FIRST_STEP
         } else {
-            (total / 16)
-                .min(LARGE)
+            (total / 32)
+                .min(LARGE / 2)
                 .max(layout.size() / 2 + layout.align())
         };
         let after = |start: *mut u8| start.map_addr(|start| page_ceil(start + step));

@@ -13,8 +13,8 @@ use super::{Image, protection_of, relro_pages};
 use crate::search::Candidate;
 use crate::settings;
 
-/// The end of RELRO, which holds the dynamic section and the GOT, is always written.
-const PAGES_ALWAYS_WRITTEN: usize = 16;
+/// A RELRO segment up to this many pages is taken to be written all over.
+const SMALL_RELRO: usize = 4;
 
 /// The pages, by link-time address, that are faulted in for writing as soon as they are mapped.
 /// Reading the dynamic section first would cost each of them a second fault.
@@ -23,10 +23,18 @@ pub(super) fn early_pages(segments: &Segments) -> Range<usize> {
     if relro.is_empty() {
         return relro;
     }
-    relro
-        .start
-        .max(relro.end.saturating_sub(PAGES_ALWAYS_WRITTEN * page_size()))
-        ..relro.end + page_size()
+    // The dynamic section and the GOT end RELRO, and the PLT's slots or the data follow.
+    let dynamic = segments
+        .dynamic
+        .as_ref()
+        .map(|section| page_floor(section.start))
+        .filter(|page| relro.contains(page));
+    let start = if relro.len() <= SMALL_RELRO * page_size() {
+        relro.start
+    } else {
+        dynamic.unwrap_or(relro.end)
+    };
+    start..relro.end + page_size()
 }
 
 pub(super) fn map_segments(candidate: &Candidate, segments: &Segments) -> Result<Mapping, Errno> {

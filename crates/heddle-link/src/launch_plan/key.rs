@@ -1,6 +1,5 @@
 //! What a plan is valid for.
 
-use alloc::vec::Vec;
 use core::time::Duration;
 
 use heddle_elf::Contents;
@@ -11,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use crate::batch::Batch;
 use crate::search::HEAD_SIZE;
-use crate::{Object, Role, settings};
+use crate::{Object, Ref, Role, settings};
 
 /// A file changed again within one tick of its file system's clock keeps its times, so a plan is
 /// only written for files older than a tick. Whole seconds mean a coarse clock.
@@ -19,9 +18,9 @@ const FINE_TICK: Duration = Duration::from_millis(50);
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// The files that a batch has mapped, in order.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Fingerprint {
-    versions: Vec<[u64; 6]>,
+    hash: [u64; 2],
     /// Names the files but not their versions, so that a new plan replaces the one it outdates.
     name: u64,
     /// When the last of them to change can no longer change unseen.
@@ -29,19 +28,24 @@ pub(crate) struct Fingerprint {
 }
 
 impl Fingerprint {
+    fn add(&mut self, words: [u64; 6]) {
+        let ([low, high], [a, b, c, d, e, f]) = (self.hash, words);
+        let hash = xxh3_128([low, high, a, b, c, d, e, f].as_bytes());
+        self.hash = [hash as u64, (hash >> 64) as u64];
+    }
+
     /// `head` holds the build id, which tells apart the files of images that pin their times.
     pub fn add_file(&mut self, status: &Status, head: &[u8]) {
         let [modified, changed] =
             [status.modified, status.changed].map(|time| time.as_nanos() as u64);
-        let version = [
+        self.add([
             status.id.device,
             status.id.inode,
             status.size,
             modified,
             changed,
             xxh3_64(head),
-        ];
-        self.versions.push(version);
+        ]);
         self.name = xxh3_64([self.name, status.id.device, status.id.inode].as_bytes());
         let tick = if status.changed.subsec_nanos() == 0 {
             COARSE_TICK
@@ -69,56 +73,50 @@ fn head_of(object: &Object) -> &[u8] {
 impl Key {
     /// `None` if the program cannot be identified.
     pub fn of(batch: &Batch) -> Option<Self> {
-        let mut kernel_mapped = Fingerprint {
-            versions: Vec::new(),
-            ..batch.fingerprint
-        };
-        let switches = [
+        let mut all = batch.fingerprint;
+        for object in &batch.new {
+            let mut build = 0;
+            match object.role {
+                // The link leads to the file that is mapped, even if its path now names another.
+                Role::Program if object.file.is_none() => {
+                    all.add_file(&Status::of(c"/proc/self/exe").ok()?, head_of(object))
+                }
+                Role::Loader => build = xxh3_64(head_of(object)),
+                _ => {}
+            }
+            // Which file a name leads to also decides the versions' checks and the order of relocation.
+            let dependencies = object
+                .dependencies()
+                .iter()
+                .map(|dependency| dependency.object);
+            all.add([
+                object.role as u64,
+                build,
+                hash_of_order(batch, dependencies),
+                0,
+                0,
+                0,
+            ]);
+        }
+        let [is_lazy, dynamic_weak, legacy_order] = [
             batch.options.is_lazy,
             settings().dynamic_weak,
             settings().legacy_order,
         ]
         .map(u64::from);
-        let mut words = switches.to_vec();
-        for object in &batch.new {
-            words.push(object.role as u64);
-            match object.role {
-                // The link leads to the file that is mapped, even if its path now names another.
-                Role::Program if object.file.is_none() => {
-                    kernel_mapped.add_file(&Status::of(c"/proc/self/exe").ok()?, head_of(object))
-                }
-                Role::Loader => words.push(xxh3_64(head_of(object))),
-                _ => {}
-            }
-            // Which file a name leads to also decides the versions' checks and the order of relocation.
-            words.extend(
-                object
-                    .dependencies()
-                    .iter()
-                    .map(|dependency| position(batch, &dependency.object)),
-            );
-            words.push(u64::MAX);
-        }
-        words.extend(
-            batch
-                .namespace
-                .global
-                .iter()
-                .map(|object| position(batch, &object)),
-        );
-        let name = xxh3_64([kernel_mapped.name, switches[0]].as_bytes());
-        words.extend(
-            batch
-                .fingerprint
-                .versions
-                .iter()
-                .chain(&kernel_mapped.versions)
-                .flatten(),
-        );
+        all.add([
+            is_lazy,
+            dynamic_weak,
+            legacy_order,
+            hash_of_order(batch, batch.namespace.global.iter()),
+            0,
+            0,
+        ]);
+        let hash = u128::from(all.hash[1]) << 64 | u128::from(all.hash[0]);
         Some(Self {
-            name,
-            hash: xxh3_128(words.as_bytes()),
-            settles: kernel_mapped.settles,
+            name: xxh3_64([all.name, is_lazy].as_bytes()),
+            hash,
+            settles: all.settles,
         })
     }
 
@@ -127,8 +125,14 @@ impl Key {
     }
 }
 
-fn position(batch: &Batch, object: &Object) -> u64 {
-    batch
-        .new
-        .partition_point(|other| other.serial < object.serial) as u64
+/// Of the objects' positions in the batch.
+fn hash_of_order(batch: &Batch, objects: impl Iterator<Item = Ref<Object>>) -> u64 {
+    let position = |object: Ref<Object>| {
+        batch
+            .new
+            .partition_point(|other| other.serial < object.serial) as u64
+    };
+    objects.fold(0, |hash, object| {
+        xxh3_64([hash, position(object)].as_bytes())
+    })
 }

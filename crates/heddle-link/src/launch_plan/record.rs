@@ -1,8 +1,9 @@
 //! Writing down fixups as they are applied.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use heddle_elf::relocations::{Packer, packed_runs};
+use heddle_elf::relocations::Packer;
 use heddle_sys::memory::page_size;
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::IntoBytes;
@@ -12,7 +13,7 @@ use super::key::Key;
 use super::store;
 use crate::batch::Batch;
 use crate::lookup::Definition;
-use crate::relocate::{Action, Fixup, Width, tables_of};
+use crate::relocate::{Action, Fixup, Width};
 use crate::{Object, Ref, error};
 
 pub(crate) struct Recorder {
@@ -132,7 +133,12 @@ impl Recorder {
     }
 
     #[inline(never)]
-    pub fn end_object(&mut self, object: Ref<Object>, claims: &[(u32, Definition)]) {
+    pub fn end_object(
+        &mut self,
+        object: Ref<Object>,
+        written: &[Range<usize>],
+        claims: &[(u32, Definition)],
+    ) {
         let own = self.number(Some(object));
         self.own_words.iter_mut().for_each(|word| word.target = own);
         let claim = |&(hash, Definition { object, symbol }): &(u32, Definition)| Claim {
@@ -143,23 +149,13 @@ impl Recorder {
         let claims: Vec<_> = claims.iter().map(claim).collect();
         let (packed, words) = (self.packed.finish(), [&self.own_words, &self.words]);
 
-        let mut pages = Pages::of(&object);
-        for (place, mask) in packed_runs(packed)
-            .chain(packed_runs(tables_of(&object).packed))
-            .filter(|&(_, mask)| mask != 0)
-        {
-            [mask.trailing_zeros(), mask.ilog2()]
-                .iter()
-                .for_each(|&bit| pages.mark(place + 8 * bit as usize));
-        }
-        words
-            .iter()
-            .flat_map(|list| *list)
-            .for_each(|word| pages.mark(word.place as usize));
-        self.others
-            .iter()
-            .for_each(|other| pages.mark(other.place as usize));
-        let runs = pages.runs();
+        let run = |pages: &Range<usize>| {
+            Some(Run {
+                first: (pages.start / page_size()).try_into().ok()?,
+                count: (pages.len() / page_size()) as u32,
+            })
+        };
+        let runs: Vec<_> = written.iter().filter_map(run).collect();
 
         let [runs_count, packed_count, words_count, others, claims_count] = [
             runs.len(),
@@ -217,58 +213,5 @@ fn push<T>(list: &mut Vec<T>, item: T, is_lost: &mut bool) {
     match list.try_reserve(1) {
         Ok(()) => list.push(item),
         Err(_) => *is_lost = true,
-    }
-}
-
-/// Which pages of an object's last writable segments are written.
-struct Pages {
-    first: usize,
-    shift: u32,
-    is_written: Vec<bool>,
-}
-
-impl Pages {
-    fn of(object: &Object) -> Self {
-        let shift = page_size().trailing_zeros();
-        let writable = || {
-            object
-                .image
-                .segments
-                .loads
-                .iter()
-                .filter(|load| load.writable)
-        };
-        let first = writable().next().map_or(0, |load| load.start >> shift);
-        let end = writable()
-            .next_back()
-            .map_or(0, |load| (load.file_end >> shift) + 1);
-        Self {
-            first,
-            shift,
-            is_written: alloc::vec![false; (end - first).min(1 << 20)],
-        }
-    }
-
-    #[inline]
-    fn mark(&mut self, place: usize) {
-        if let Some(page) = self
-            .is_written
-            .get_mut((place >> self.shift).wrapping_sub(self.first))
-        {
-            *page = true;
-        }
-    }
-
-    fn runs(&self) -> Vec<Run> {
-        let mut next = self.first;
-        let runs = self.is_written.chunk_by(|a, b| a == b).filter_map(|chunk| {
-            let first = core::mem::replace(&mut next, 0);
-            next = first + chunk.len();
-            (chunk[0] && chunk.len() > 1).then_some(Run {
-                first: first.try_into().ok()?,
-                count: chunk.len() as u32,
-            })
-        });
-        runs.collect()
     }
 }

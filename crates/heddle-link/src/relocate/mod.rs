@@ -4,6 +4,7 @@
 
 mod apply;
 mod deferred;
+mod pages;
 mod plan;
 
 use alloc::rc::Rc;
@@ -177,7 +178,10 @@ impl Batch {
         mut recorder: Option<&mut Recorder>,
     ) -> Result<()> {
         let tables = tables_of(&object);
-        object.image.prefault(object.image.relro_pages());
+        let written = pages::written(&object, &tables);
+        written
+            .iter()
+            .for_each(|pages| object.image.prefault(pages.clone()));
         patcher.rebase_packed(tables.packed)?;
         let first_claim = self.unique.len();
         let mut planner = Planner::new(&self.state, object, &mut self.unique);
@@ -215,7 +219,7 @@ impl Batch {
         }
         trace::RELATIVE_RELOCATIONS.add(object.dynamic.relative_count);
         if let Some(recorder) = recorder {
-            recorder.end_object(object, &self.unique[first_claim..]);
+            recorder.end_object(object, &written, &self.unique[first_claim..]);
         }
         Ok(())
     }
