@@ -25,6 +25,8 @@ fn a_library_is_rewritten_in_place_with_the_same_size_and_mtime() {
         let library = case.dir.path("libmany.so");
         let editions = [&library, &case.build_library("new.so", 2, "")].map(fs::read);
         let editions = editions.map(Result::unwrap);
+        let [first, second] = editions.each_ref().map(|file| (file.len(), &file[..4096]));
+        assert!(first == second, "only the ctime may tell them apart");
         let identity = || {
             let status = library.metadata().unwrap();
             (status.ino(), status.len(), status.modified().unwrap())
