@@ -27,6 +27,12 @@ extern "C" fn getauxval(_tag: usize) -> usize {
     0
 }
 
+/// Not exported. Debian compiles that constructor with the stack protector.
+#[unsafe(no_mangle)]
+extern "C" fn __stack_chk_fail() -> ! {
+    panic!("stack smashing detected")
+}
+
 /// Applies the loader's own relocations, which are all relative, and calls `start`. No Rust code
 /// can run before that, since any of it may read a relocated word.
 #[unsafe(no_mangle)]
