@@ -12,8 +12,6 @@ pub mod link_map;
 mod record;
 mod registration;
 mod stand_ins;
-#[cfg(test)]
-mod tests;
 pub mod thread;
 pub mod tunables;
 

@@ -4,6 +4,8 @@ mod conventions;
 mod cpu;
 mod layout;
 mod tcb;
+#[cfg(test)]
+mod tests;
 mod tunable_ids;
 
 pub use conventions::LOADER_NAMES;

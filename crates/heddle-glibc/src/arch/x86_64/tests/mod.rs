@@ -1,6 +1,5 @@
 //! Tests against real builds of glibc: the system's, and those in the folders that
 //! `HEDDLE_TEST_LIBCS` lists, separated by colons. Each folder holds a `libc.so.6` and its loader.
-#![cfg(target_arch = "x86_64")]
 
 mod cpu;
 mod host;
