@@ -24,6 +24,6 @@ SECTIONS {
 SECTIONS {
   .bss.large : {
     *(.bss.*4heap6ARENAS*)
-    *(.bss.*4arch7OFFSETS*)
+    *(.bss.*4heap11SPARE_ARENA* .bss.*4arch7OFFSETS*)
   }
 } INSERT AFTER .bss;

@@ -108,7 +108,7 @@ impl<'a> Cache<'a> {
                 let level = (capabilities >> 32 & ISA_LEVEL_MASK) as u32;
                 Some((
                     path,
-                    Requirement::Folder(Strings(self.bytes).get(folder as usize)?, level),
+                    Requirement::Folder(Strings(self.file).get(folder as usize)?, level),
                 ))
             })
     }

@@ -227,7 +227,7 @@ impl<'a> Globals<'a> {
     /// Sets how much of each thread's stack block libc leaves to TLS, `struct pthread` included.
     ///
     /// # Safety
-    /// Call it before `__libc_early_init`; libc assumes that the values never change.
+    /// Call it before `__libc_early_init`. After that, the size may only be lowered.
     pub unsafe fn set_static_tls(&self, size: usize, align: usize) {
         self.read_only
             .record()

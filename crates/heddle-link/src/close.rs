@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use heddle_sys::text;
+use heddle_tls::arch::TLS;
 
 use crate::collect::{held_by, is_dying};
 use crate::debugger::Activity;
@@ -46,6 +47,7 @@ pub(crate) fn drop_handle(state: &mut Guard, object: Ref<Object>, is_internal: b
 
 /// Unloads whatever the suspects turn out to have freed.
 pub(crate) fn unload_unused(state: &mut Guard) {
+    remove_finalised(state);
     // A destructor's own `dlclose` is finished by the call that runs the destructor.
     if !state.suspects.is_empty() && !state.turns.is_mine(Claim::Closing) {
         state.turns.claim(Claim::Closing);
@@ -55,14 +57,14 @@ pub(crate) fn unload_unused(state: &mut Guard) {
             if victims.is_empty() {
                 break;
             }
-            unload(state, &victims);
+            unload(state, victims);
         }
         turns::end_call(state);
     }
     state.reclaim_patiently();
 }
 
-fn unload(state: &mut Guard, victims: &[Ref<Object>]) {
+fn unload(state: &mut Guard, victims: Vec<Ref<Object>>) {
     let namespace = victims[0].namespace;
     namespace.members(state).users += 1;
     victims
@@ -72,17 +74,27 @@ fn unload(state: &mut Guard, victims: &[Ref<Object>]) {
         namespace.members(state).unique.clear();
     }
     for object in
-        order::dependents_first(state, victims, Purpose::Destruction { keeps_first: false })
+        order::dependents_first(state, &victims, Purpose::Destruction { keeps_first: false })
     {
         turns::await_turn(state);
         initialise::destruct(state, object);
         audit::closing(state, object);
     }
-    // A destructor may have left libc a `thread_local` destructor to call, so all must stay mapped.
-    if !victims.iter().any(|object| host().is_in_use(object)) {
-        remove(state, namespace, victims);
+    state.finalised.push(victims);
+    remove_finalised(state);
+}
+
+/// A destructor may have left libc a `thread_local` destructor to call. Then all of its unload
+/// stay mapped, until some later call finds that it has run.
+pub(crate) fn remove_finalised(state: &mut Guard) {
+    let is_done =
+        |victims: &Vec<Ref<Object>>| !victims.iter().any(|object| host().is_in_use(object));
+    while let Some(position) = state.finalised.iter().position(is_done) {
+        let victims = state.finalised.swap_remove(position);
+        let namespace = victims[0].namespace;
+        remove(state, namespace, &victims);
+        state.leave_namespace(namespace);
     }
-    state.leave_namespace(namespace);
 }
 
 /// Takes unlisted, dying objects out of every reader's reach, and retires them.
@@ -97,6 +109,11 @@ pub(crate) fn remove(state: &mut Guard, namespace: Ref<Namespace>, victims: &[Re
         held_by(&object).for_each(|target| state.release_hold(target));
         namespace.unchain(state, object);
         host().forget(&object);
+        // At once, though a walk may keep the object mapped: the next `dlopen` may need the space.
+        // SAFETY: none of the object's code is to run again.
+        object
+            .tls_module()
+            .inspect(|&module| unsafe { TLS.remove_module(module) });
         if let Ok(entry) = state
             .handles
             .find_entry(hash_of_handle(object.as_ptr()), |&other| other == object)

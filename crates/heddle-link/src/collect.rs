@@ -18,6 +18,11 @@ pub(crate) fn is_dying(object: &Object) -> bool {
     CLOCK.is_dying(&object.doom)
 }
 
+/// Whether one unload has both, and so keeps each mapped for the other's destructors.
+pub(crate) fn die_together(one: &Object, other: &Object) -> bool {
+    is_dying(one) && is_dying(other) && one.doom.load(SeqCst) == other.doom.load(SeqCst)
+}
+
 /// Makes `victims` dying, unless a binding has been made since `seen`.
 fn try_doom(victims: &[Ref<Object>], seen: Moment) -> bool {
     CLOCK.try_doom(victims.iter().map(|object| &object.doom), seen)
@@ -41,28 +46,28 @@ fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
             .iter()
             .any(|dependency| dependency.object == target)
         || source.search_list.contains(target)
-        || is_dying(&source) && is_dying(&target)
+        || die_together(&source, &target)
     {
         return true;
     }
-    let mut edge = None;
-    if !source.edges.iter().any(|other| other == target) {
+    let (is_new, mut edge) = (!source.edges.iter().any(|other| other == target), None);
+    if is_new {
         target.holders.fetch_add(1, SeqCst);
-        // Without an edge to give it back, the hold lasts for good.
         edge = if source.is_permanent() {
             None
         } else {
             source.edges.add(target)
         };
-        if edge.is_none() {
-            target.make_permanent();
-        }
     }
-    let is_too_late = !CLOCK.confirm_need(&target.doom);
-    if is_too_late && let Some(edge) = edge {
-        edge.set(None);
+    let is_in_time = CLOCK.confirm_need(&target.doom);
+    match edge {
+        Some(edge) if !is_in_time => edge.set(None),
+        // Without an edge to give it back, the hold lasts for good. Other binders trust this
+        // mark without asking the clock, so it comes last.
+        None if is_new && is_in_time => target.make_permanent(),
+        _ => {}
     }
-    !is_too_late
+    is_in_time
 }
 
 /// All that the object holds.

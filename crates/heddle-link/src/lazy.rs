@@ -69,14 +69,13 @@ pub(crate) fn find_callee(object: Ref<Object>, index: usize) -> Callee {
     let (definition, is_lasting) = loop {
         match lookup.for_reference(object, symbol) {
             Some(found) if collect::bind(object, found.object) => break (Some(found), true),
-            Some(found) if lookup.accepts_dying => break (Some(found), false),
             // It began to die just now, and the next search will pass over it.
             Some(_) => {}
             // A destructor may call a library that calls back into the one being unloaded.
             None => {
                 break (
                     Lookup {
-                        accepts_dying: true,
+                        requester: None,
                         ..lookup
                     }
                     .for_reference(object, symbol),

@@ -88,7 +88,7 @@ pub(crate) fn place_tls(object: &Object) -> Result<()> {
     } else {
         Need::Any
     };
-    // SAFETY: the object removes the module before it unmaps the image.
+    // SAFETY: an object's module is removed before the object is retired.
     let module =
         unsafe { TLS.add_module(template, need) }.map_err(|refusal| tls_error(object, refusal))?;
     object.set_tls_module(module);

@@ -97,19 +97,18 @@ pub(crate) struct Lookup<'a> {
     pub query: Query<'a>,
     /// A copy relocation wants the original, not the program's own copy.
     pub skips_program: bool,
-    /// Whether objects that are being unloaded may answer.
-    pub accepts_dying: bool,
+    /// Objects that are being unloaded only answer one that goes with them, unless this is `None`.
+    pub requester: Option<&'a Object>,
     pub needs_strong: bool,
 }
 
 impl<'a> Lookup<'a> {
-    /// Objects that are being unloaded may still bind to each other.
     #[inline]
-    pub fn new(query: Query<'a>, requester: &Object) -> Self {
+    pub fn new(query: Query<'a>, requester: &'a Object) -> Self {
         Self {
             query,
             skips_program: false,
-            accepts_dying: collect::is_dying(requester),
+            requester: Some(requester),
             needs_strong: false,
         }
     }
@@ -119,7 +118,10 @@ impl<'a> Lookup<'a> {
         let symbol = object.symbols.find(&self.query)?;
         let is_passed_over = self.skips_program && object.role == Role::Program
             || self.needs_strong && symbol.is_weak()
-            || !self.accepts_dying && collect::is_dying(&object);
+            || collect::is_dying(&object)
+                && self
+                    .requester
+                    .is_some_and(|requester| !collect::die_together(requester, &object));
         (!is_passed_over).then_some(Definition { object, symbol })
     }
 

@@ -55,6 +55,7 @@ pub fn open(
     caller: usize,
 ) -> Result<Option<Ref<Object>>> {
     let mut state = state::enter()?;
+    close::remove_finalised(&mut state);
     let base = BASE.get().expect("the program has started");
     let caller = address_map::find(caller).or_else(|| base.objects().next());
     let is_auditor = matches!(destination, Destination::Auditor);

@@ -3,9 +3,9 @@
 use core::time::Duration;
 
 use heddle_sys::process::monotonic_time;
-use heddle_sys::thread::{Activity, Task};
+use heddle_sys::thread::{Activity, Task, ThreadId};
 
-use crate::state;
+use crate::{state, walk};
 
 /// A thread that has slept this long on one futex is waiting for another.
 const ON_A_FUTEX: Duration = Duration::from_millis(50);
@@ -15,6 +15,18 @@ const MOSTLY_IDLE: Duration = Duration::from_millis(1500);
 
 /// Spinning cannot be told from work, except that work ends.
 const BUSY: Duration = Duration::from_secs(5);
+
+/// A thread's descriptor, with the word that `pthread_join` sleeps on, is this near its TCB.
+const DESCRIPTOR_REACH: usize = 2560;
+
+/// Whether `task` is joining the calling thread, or waiting for its walk of the objects to end.
+pub(crate) fn waits_for_me(task: Task) -> bool {
+    let Some(Activity::Futex(address)) = task.activity() else {
+        return false;
+    };
+    address.abs_diff(ThreadId::current().get()) < DESCRIPTOR_REACH
+        || walk::is_held_up_by_me(address)
+}
 
 #[derive(Clone, Copy)]
 struct Sample {

@@ -27,6 +27,8 @@ pub(crate) struct State {
     pub loader: Option<Resident>,
     /// Objects that may have lost their last user.
     pub suspects: Vec<Ref<Object>>,
+    /// Unloads whose destructors have run, and whose objects libc still needs.
+    pub finalised: Vec<Vec<Ref<Object>>>,
     /// Every object, so that `dlclose` can tell a stale handle.
     pub handles: hashbrown::HashTable<Ref<Object>>,
     counter: usize,
@@ -44,6 +46,7 @@ pub(crate) static STATE: Mutex<State> = Mutex::new(State {
     garbage: Garbage::new(),
     loader: None,
     suspects: Vec::new(),
+    finalised: Vec::new(),
     handles: hashbrown::HashTable::new(),
     counter: 0,
 });
@@ -62,7 +65,7 @@ pub(crate) fn is_interrupted() -> bool {
 
 /// Takes the lock for a call by the program.
 pub(crate) fn enter() -> Result<Guard> {
-    if STATE.raw().is_mine() || TLS.lock().is_mine() {
+    if is_interrupted() {
         return Err(Error::new(
             "",
             "the loader cannot be called from a signal handler that interrupted it",

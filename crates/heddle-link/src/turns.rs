@@ -10,7 +10,7 @@ use heddle_sys::sync::Event;
 use heddle_sys::thread::{Task, ThreadId};
 
 use crate::object::Phase;
-use crate::stall::Watch;
+use crate::stall::{self, Watch};
 use crate::state::{Guard, STATE, State};
 use crate::{Object, Ref};
 
@@ -114,8 +114,9 @@ impl Turns {
     /// Whether `thread` is this one, or waits for it, however indirectly.
     pub fn would_close_cycle(&mut self, mut thread: ThreadId) -> bool {
         while thread != ThreadId::current() {
-            match self.worker(thread).and_then(|worker| worker.wait) {
-                Some(Wait::Thread(next)) => thread = next,
+            match self.worker(thread).map(|worker| (worker.wait, worker.task)) {
+                Some((Some(Wait::Thread(next)), _)) => thread = next,
+                Some((None, task)) => return stall::waits_for_me(task),
                 _ => return false,
             }
         }

@@ -48,14 +48,14 @@ static WALKER: Walker = Walker {
 /// A signal handler may walk between any two steps of `begin` and `end`, so each leaves the
 /// state as such a nested walk can use it.
 fn begin() {
-    let is_outermost = !WALKER.lock.is_mine();
-    if is_outermost {
+    let reading = (!WALKER.lock.is_mine()).then(|| READERS.enter());
+    if reading.is_some() {
         WALKER.lock.lock();
     }
     // SAFETY: this thread holds the lock.
     unsafe {
-        if is_outermost {
-            WALKER.reading.get().write(Some(READERS.enter()));
+        if reading.is_some() {
+            WALKER.reading.get().write(reading);
         } else {
             WALKER.depth.get().write_volatile(*WALKER.depth.get() + 1);
         }
@@ -79,6 +79,11 @@ heddle_sys::call_with_cleanup!(fn call_callback, end);
 
 pub(crate) fn is_under_way() -> bool {
     WALKER.lock.is_locked()
+}
+
+/// Whether a thread asleep on the futex at `address` waits for this thread's walk to end.
+pub(crate) fn is_held_up_by_me(address: usize) -> bool {
+    WALKER.lock.is_mine() && WALKER.lock.sleeps_at(address)
 }
 
 /// In the child of a `fork`, once all readers are forgotten.

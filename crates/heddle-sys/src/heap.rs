@@ -3,6 +3,8 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::cell::UnsafeCell;
 use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use talc::DefaultBinning;
 use talc::base::{Talc, binning::Binning};
@@ -14,7 +16,9 @@ use crate::sync::{Mutex, RawMutex};
 /// Blocks of this size get a mapping each, so that freeing them gives the memory back.
 pub const LARGE: usize = 32 << 10;
 const ARENA: usize = 128 << 10;
-const GROWTH: usize = 1 << 20;
+const SPARE: usize = 16 << 10;
+const ONE_BLOCK: usize = 1 << 32;
+const GROWTH: usize = 512 << 10;
 const FIRST_STEP: usize = 16 << 10;
 
 /// Two arenas in `.bss`. The first spares small programs a system call. The second is kept for
@@ -113,6 +117,45 @@ static SMALL: Mutex<Small> = Mutex::new(Small(Talc::new(Pages {
     arenas_used: 0,
 })));
 
+/// For a signal handler that has interrupted the allocator, and must still report an error.
+/// Blocks are taken from the front. The word counts them in its high half, and their bytes in its low.
+struct Spare(UnsafeCell<[u8; SPARE]>, AtomicUsize);
+
+// SAFETY: the count hands out each byte once.
+unsafe impl Sync for Spare {}
+
+static SPARE_ARENA: Spare = Spare(UnsafeCell::new([0; SPARE]), AtomicUsize::new(0));
+
+impl Spare {
+    #[cold]
+    fn allocate(&self, layout: Layout) -> *mut u8 {
+        let room = layout.size() + layout.align();
+        let offset = self.1.fetch_add(ONE_BLOCK + room, Acquire) % ONE_BLOCK;
+        let start = self.0.get().cast::<u8>().wrapping_add(offset);
+        if offset + room <= SPARE {
+            start.wrapping_add(start.align_offset(layout.align()))
+        } else {
+            ptr::null_mut()
+        }
+    }
+
+    /// Starts again from the front once all blocks are back.
+    #[cold]
+    fn release(&self) {
+        let _ = self.1.fetch_update(Release, Relaxed, |word| {
+            Some(if word < 2 * ONE_BLOCK {
+                0
+            } else {
+                word - ONE_BLOCK
+            })
+        });
+    }
+
+    fn holds(&self, block: *mut u8) -> bool {
+        block.addr().wrapping_sub(self.0.get().addr()) < SPARE
+    }
+}
+
 /// The last lock in the loader's order.
 pub fn lock() -> &'static RawMutex {
     SMALL.raw()
@@ -137,6 +180,9 @@ unsafe impl GlobalAlloc for Heap {
             let mapping = Mapping::aligned(page_ceil(layout.size()), alignment, 0, READ_WRITE);
             return mapping.map_or(ptr::null_mut(), |mapping| mapping.leak().start as *mut u8);
         }
+        if lock().is_mine() {
+            return SPARE_ARENA.allocate(layout);
+        }
         // SAFETY: `GlobalAlloc` is never asked for zero bytes.
         unsafe { SMALL.lock().0.allocate(layout) }.map_or(ptr::null_mut(), NonNull::as_ptr)
     }
@@ -157,7 +203,9 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             if is_large(layout) {
                 drop(Mapping::adopt(pages_of(block, layout)));
-            } else {
+            } else if SPARE_ARENA.holds(block) {
+                SPARE_ARENA.release();
+            } else if !lock().is_mine() {
                 SMALL.lock().0.deallocate(block, layout);
             }
         }

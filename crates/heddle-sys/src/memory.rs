@@ -210,6 +210,19 @@ pub fn forbid_huge_pages(pages: Range<usize>) {
     let _ = unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxNoHugepage) };
 }
 
+/// Locks what can be locked of `pages`, as `mlockall` does, which overlooks failures too.
+pub fn lock(pages: Range<usize>, on_fault: bool) {
+    let (start, length) = (pages.start as *mut _, pages.len());
+    // SAFETY: changes no contents.
+    let _ = unsafe {
+        if on_fault {
+            mm::mlock_with(start, length, mm::MlockFlags::ONFAULT)
+        } else {
+            mm::mlock(start, length)
+        }
+    };
+}
+
 /// Lets pages that `mlockall` pinned be discarded.
 pub fn unlock(pages: Range<usize>) {
     // SAFETY: changes no contents.

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
+use core::ops::Range;
 use core::time::Duration;
 
 use linux_raw_sys::general::{
@@ -68,6 +69,38 @@ pub fn limit(resource: Resource) -> Option<usize> {
     rustix::process::getrlimit(resource)
         .current
         .map(|limit| limit as usize)
+}
+
+/// How much memory the process may lock.
+pub fn lockable_bytes() -> usize {
+    let sets = rustix::thread::capabilities(None);
+    // A capability in a user namespace does not lift the limit, and there the map of ids is partial.
+    let is_unconfined = || {
+        crate::file::read(c"/proc/self/uid_map")
+            .is_ok_and(|map| map.trim_ascii().ends_with(b"4294967295"))
+    };
+    let is_privileged = sets.is_ok_and(|sets| {
+        sets.effective
+            .contains(rustix::thread::CapabilitySet::IPC_LOCK)
+    }) && is_unconfined();
+    limit(Resource::Memlock)
+        .filter(|_| !is_privileged)
+        .unwrap_or(usize::MAX)
+}
+
+/// Every mapping, in order. `None` without `/proc`.
+pub fn mappings() -> Option<Vec<Range<usize>>> {
+    let address =
+        |digits: &[u8]| usize::from_str_radix(core::str::from_utf8(digits).ok()?, 16).ok();
+    let listing = crate::file::read(c"/proc/self/maps").ok()?;
+    let lines = listing
+        .split(|&byte| byte == b'\n')
+        .map(|line| line.split(|byte| b"- ".contains(byte)));
+    Some(
+        lines
+            .filter_map(|mut fields| Some(address(fields.next()?)?..address(fields.next()?)?))
+            .collect(),
+    )
 }
 
 pub fn working_directory() -> Option<Vec<u8>> {

@@ -324,13 +324,35 @@ impl<A: Abi> Tls<A> {
         self.state.lock().tcbs.iter().try_for_each(visit)
     }
 
+    /// Lowers the capacity of TCBs still to come to what `capacity_for` makes of the extent in use.
+    /// Returns the new capacity, if it is lower.
+    pub fn shrink(&self, capacity_for: impl FnOnce(usize) -> usize) -> Option<usize> {
+        let placement = &mut self.state.lock().placement;
+        let tail = placement.space.tail();
+        let capacity = Some(capacity_for(tail.start)).filter(|capacity| tail.contains(capacity))?;
+        placement.shrink(capacity);
+        Some(capacity)
+    }
+
+    /// Visits the addresses beyond the last block in each TCB, which has the given capacity.
+    pub fn for_each_unused_reserve(
+        &self,
+        capacity_of: impl Fn(Tcb) -> usize,
+        mut visit: impl FnMut(Range<usize>),
+    ) {
+        let state = self.state.lock();
+        state
+            .tcbs
+            .iter()
+            .for_each(|tcb| visit(state.unused_reserve(tcb, capacity_of(tcb))));
+    }
+
     /// Undoes `mlockall` for the free end of the reserve: in one listed TCB, or in all.
     pub fn unlock_unused_reserve(&self, only: Option<Tcb>) {
         let state = self.state.lock();
-        let tail = state.placement.space.tail();
         let unlock = |tcb: Tcb| {
-            let start = tcb.at(state.placement.space.offset(&tail)) as usize;
-            let pages: Range<usize> = page_ceil(start)..page_floor(start + tail.len());
+            let bytes = state.unused_reserve(tcb, state.placement.space.tail().end);
+            let pages = page_ceil(bytes.start)..page_floor(bytes.end);
             if !pages.is_empty() {
                 memory::unlock(pages.clone());
                 // SAFETY: no module has this space, and none can get it while the lock is held.
@@ -345,6 +367,13 @@ impl<A: Abi> Tls<A> {
 }
 
 impl State {
+    fn unused_reserve(&self, tcb: Tcb, capacity: usize) -> Range<usize> {
+        let space = &self.placement.space;
+        let span = space.tail().start..capacity.max(space.tail().start);
+        let start = tcb.at(space.offset(&span)) as usize;
+        start..start + span.len()
+    }
+
     fn for_dynamic_modules(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
         self.modules
             .distributed()

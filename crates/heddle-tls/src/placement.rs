@@ -90,6 +90,11 @@ impl Placement {
         self.rehearsal.freeze(Space::MAX_CAPACITY, geometry.phase);
     }
 
+    pub fn shrink(&mut self, capacity: usize) {
+        self.space.shrink(capacity);
+        self.reserve = self.reserve.take().map(|reserve| reserve.start..capacity);
+    }
+
     /// Never refuses [`Need::Any`].
     pub fn place(&mut self, template: &Template, need: Need) -> Result<Place, Refusal> {
         let mut place = Place {

@@ -40,6 +40,12 @@ impl Space {
         (self.capacity, self.phase) = (capacity, phase);
     }
 
+    /// Gives up some of the free space beyond the last block.
+    pub fn shrink(&mut self, capacity: usize) {
+        assert!(self.tail().contains(&capacity));
+        self.capacity = capacity;
+    }
+
     /// The offset from the thread pointer of a span's first byte.
     pub fn offset(&self, span: &Range<usize>) -> isize {
         match self.side {

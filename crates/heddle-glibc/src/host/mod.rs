@@ -26,6 +26,7 @@ use heddle_tls::arch::TLS;
 
 pub use self::callbacks::unexpected_call;
 pub use self::stacks::make_new_stack_executable;
+pub use self::static_tls::DEFAULT_RESERVE;
 use crate::globals::{Globals, ProcessFacts, RtldGlobal, RtldGlobalRo};
 use crate::link_map::{LinkMap, MapFacts, MapKind, RECORD_SIZE};
 use crate::{Cpu, Layout, Tunables, arch, stand_ins};
@@ -97,7 +98,7 @@ impl Glibc {
 
     /// For `_dl_get_tls_static_info`: the size, TCB included, and the alignment.
     pub fn static_tls() -> (usize, usize) {
-        (static_tls::SHAPE.size, static_tls::SHAPE.alignment)
+        (static_tls::SHAPE.size(), static_tls::SHAPE.alignment)
     }
 }
 

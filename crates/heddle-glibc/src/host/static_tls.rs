@@ -1,6 +1,7 @@
 //! The size and shape of every thread's static TLS, and the main thread's TCB.
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use heddle_link::{Error, Result};
 use heddle_sys::Errno;
@@ -17,7 +18,7 @@ use super::{CONTRACT, PROCESS, globals, sanitizers, threadless};
 use crate::arch;
 use crate::thread::{MainThreadFacts, Thread, rseq_reservation};
 
-const DEFAULT_RESERVE: usize = 4 << 20;
+pub const DEFAULT_RESERVE: usize = 4 << 20;
 const SMALLEST_DEFAULT: usize = 32 << 10;
 
 /// With less, a thread takes more memory under TSan.
@@ -36,16 +37,44 @@ const AT_RSEQ_ALIGN: u32 = 28;
 
 pub(crate) struct Shape {
     /// What libc takes from the top of each stack, in whole pages, and the alignment it is told.
-    pub size: usize,
+    size: AtomicUsize,
     pub alignment: usize,
+    /// As it was frozen; the capacity may have shrunk since.
     pub geometry: Geometry,
     pub descriptor_size: usize,
-    /// What to add to a thread's stack size, in whole pages, so that it gets all it asked for.
-    pub stack_addition: usize,
-    /// Whether address space is scarce.
+    /// What else a stack's block holds, or loses to rounding.
+    overhead: usize,
+    /// Whether the default was lowered because address space is scarce.
     pub is_constrained: bool,
+    pub began_large: bool,
     pub state_offset: isize,
     rseq_offset: isize,
+}
+
+/// The sizes that follow from one value of [`Shape::size`].
+pub(crate) struct Sizes {
+    /// The static space, from the thread pointer.
+    pub capacity: usize,
+    /// What to add to a thread's stack size, in whole pages, so that it gets all it asked for.
+    pub stack_addition: usize,
+}
+
+impl Shape {
+    pub fn size(&self) -> usize {
+        self.size.load(SeqCst)
+    }
+
+    pub fn sizes_for(&self, size: usize) -> Sizes {
+        Sizes {
+            capacity: size.saturating_sub(arch::bytes_beyond_thread_pointer(self.descriptor_size)),
+            stack_addition: size + self.overhead,
+        }
+    }
+
+    /// For a TCB made now.
+    pub fn sizes(&self) -> Sizes {
+        self.sizes_for(self.size())
+    }
 }
 
 pub(crate) static SHAPE: Once<Shape> = Once::new();
@@ -133,18 +162,18 @@ fn freeze(locks_memory: bool) -> Result<()> {
     } else {
         0
     };
-    let stack_addition = size
-        + slack
+    let overhead = slack
         + arch::descriptor_offset(descriptor_size)
             .unsigned_abs()
             .next_multiple_of(page_size());
     let is_constrained = default.is_some_and(|default| default < DEFAULT_RESERVE);
     SHAPE.set(Shape {
-        size,
+        size: AtomicUsize::new(size),
         alignment,
         geometry,
         descriptor_size,
-        stack_addition,
+        overhead,
+        began_large: reserve > SMALLEST_DEFAULT,
         is_constrained,
         state_offset,
         rseq_offset,
@@ -186,12 +215,32 @@ fn set_up_main_thread() {
         PROCESS
             .foreign_rseq
             .map(|(area, size)| crate::registration::unregister_rseq(area, size));
-        globals.set_static_tls(SHAPE.size, SHAPE.alignment);
+        globals.set_static_tls(SHAPE.size(), SHAPE.alignment);
         Thread::at(&contract.layout, Tcb::current().at(0)).set_up_main(&globals, &facts)
     };
     exports.rseq_offset.store(rseq.offset, Relaxed);
     exports.rseq_size.store(rseq.size, Relaxed);
     MAIN_THREAD_IS_SET_UP.store(true, Relaxed);
+}
+
+/// Cuts a default reserve down to the smallest, for the threads to come. Returns whether it did.
+pub(crate) fn shrink() -> bool {
+    let (Some(globals), None) = (globals(), PROCESS.reserve) else {
+        return false;
+    };
+    let beyond = arch::bytes_beyond_thread_pointer(SHAPE.descriptor_size);
+    let spare = SMALLEST_DEFAULT.max(CONTRACT.tunables.optional_static_tls());
+    let Some(capacity) = TLS.shrink(|extent| {
+        (extent + spare + beyond).next_multiple_of(SHAPE.geometry.alignment) - beyond
+    }) else {
+        return false;
+    };
+    // SAFETY: libc reads the size afresh for each thread. Stacks that were sized for the old one,
+    // cached ones included, only have room to spare, so libc learns of it before the stand-ins.
+    unsafe { globals.set_static_tls(capacity + beyond, SHAPE.alignment) };
+    SHAPE.size.store(capacity + beyond, SeqCst);
+    CONTRACT.tunables.scale_stack_cache(1);
+    true
 }
 
 /// Does what can be done by now and has not been: an auditor may come before any libc.

@@ -36,6 +36,7 @@ unsafe fn hand_over(tcb: Tcb) {
                 .next_launch
                 .replace(core::ptr::null()),
         );
+        state.note_shape();
         state.report.take();
         state.next_launch.set(core::ptr::null());
         state
@@ -66,7 +67,7 @@ pub unsafe fn allocate(tcb: Tcb) -> Option<Tcb> {
     if !HAS_THREADS.swap(true, Relaxed) && !SHAPE.is_constrained {
         CONTRACT
             .tunables
-            .scale_stack_cache(1 + (SHAPE.stack_addition / SMALL_STACK) as u64);
+            .scale_stack_cache(1 + (SHAPE.sizes().stack_addition / SMALL_STACK) as u64);
     }
     // SAFETY: its thread does not exist yet.
     unsafe { hand_over(tcb) };

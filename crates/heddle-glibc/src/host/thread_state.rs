@@ -3,10 +3,11 @@
 use alloc::boxed::Box;
 use core::cell::Cell;
 use core::ffi::c_void;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use heddle_tls::Tcb;
 
-use super::static_tls::SHAPE;
+use super::static_tls::{SHAPE, Sizes};
 use crate::dlfcn::Report;
 
 pub(crate) type StartRoutine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
@@ -39,6 +40,8 @@ pub(crate) struct ThreadState {
     pub next_launch: Cell<*const Launch>,
     /// The start and end of the TCB's memory if the loader mapped it, else zeroes.
     pub own_mapping: Cell<[usize; 2]>,
+    /// The size of static TLS when its thread began. Other threads read this.
+    static_size: AtomicUsize,
 }
 
 impl ThreadState {
@@ -48,6 +51,14 @@ impl ThreadState {
     pub unsafe fn of<'a>(tcb: Tcb) -> &'a Self {
         // SAFETY: the offset is reserved for this in every TCB.
         unsafe { &*tcb.at(SHAPE.state_offset).cast() }
+    }
+
+    pub fn note_shape(&self) {
+        self.static_size.store(SHAPE.size(), Relaxed);
+    }
+
+    pub fn shape(&self) -> Sizes {
+        SHAPE.sizes_for(self.static_size.load(Relaxed))
     }
 
     #[inline]

@@ -16,11 +16,11 @@ use crate::thread::Thread;
 
 /// A listed TCB of at least `size` bytes, with the variables of `source` or else initial ones.
 pub(super) fn allocate(size: usize, source: Option<Tcb>) -> Option<Tcb> {
-    let geometry = SHAPE.geometry;
+    let (geometry, capacity) = (SHAPE.geometry, SHAPE.sizes().capacity);
     let size = Some(size.max(SHAPE.descriptor_size)).filter(|&size| size < 1 << 40)?;
     let (below, above) = match Native::SIDE {
-        Side::Below => (geometry.capacity, size),
-        Side::Above => (size, geometry.capacity),
+        Side::Below => (capacity, size),
+        Side::Above => (size, capacity),
     };
     let start_phase = page_floor(geometry.phase.wrapping_sub(below));
     let offset = geometry.phase.wrapping_sub(start_phase);
@@ -41,6 +41,7 @@ pub(super) fn allocate(size: usize, source: Option<Tcb>) -> Option<Tcb> {
                 |source| TLS.add_tcb_as_copy(tcb, source),
             )
             .ok()?;
+        ThreadState::of(tcb).note_shape();
         let range = mapping.leak();
         ThreadState::of(tcb)
             .own_mapping

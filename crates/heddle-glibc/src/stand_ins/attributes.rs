@@ -11,7 +11,7 @@ use heddle_sys::Errno;
 use heddle_sys::memory::page_size;
 
 use crate::arch::{ATTRIBUTES_SIZE, PTHREAD_STACK_MIN};
-use crate::host::libc::{function_in, libc_function};
+use crate::host::libc::{self, function_in, libc_function};
 use crate::host::static_tls::SHAPE;
 
 const EINVAL: c_int = Errno::INVAL.raw_os_error();
@@ -76,7 +76,8 @@ impl Attributes {
     /// False if the size is too large for any stack.
     fn request(&mut self, size: usize) -> bool {
         let rounded = size.checked_next_multiple_of(page_size());
-        let Some(total) = rounded.and_then(|rounded| rounded.checked_add(SHAPE.stack_addition))
+        let Some(total) =
+            rounded.and_then(|rounded| rounded.checked_add(SHAPE.sizes().stack_addition))
         else {
             return false;
         };
@@ -91,9 +92,14 @@ impl Attributes {
         self
     }
 
+    /// Whether its size was set before the reserve shrank.
+    pub fn is_outdated(&self) -> bool {
+        self.addition >= SHAPE.sizes().stack_addition + page_size()
+    }
+
     /// Notes that the top of a thread's block is its static TLS.
-    pub fn report_addition(&mut self) {
-        self.addition = SHAPE.stack_addition.min(self.stack_size);
+    pub fn report_addition(&mut self, addition: usize) {
+        self.addition = addition.min(self.stack_size);
     }
 
     /// Describes the stack on which a thread really runs.
@@ -115,7 +121,7 @@ pub(crate) unsafe fn enlarge_default_stack(libc: &Object) {
             return;
         };
         // libc raises a default that its TLS would not fit in, which hides the limit.
-        let was_raised = defaults.stack_size <= SHAPE.size + 2 * page_size();
+        let was_raised = defaults.stack_size <= SHAPE.size() + 2 * page_size();
         let size = if was_raised {
             limit(Resource::Stack).unwrap_or(IF_UNLIMITED)
         } else {
@@ -130,6 +136,18 @@ pub(crate) unsafe fn enlarge_default_stack(libc: &Object) {
                 return;
             }
             DEFAULT_ADDITION.store(defaults.addition, Relaxed);
+        }
+    }
+}
+
+/// Sets the default size again, after the reserve has shrunk.
+pub(super) fn renew_default_stack() {
+    // SAFETY: the primary libc has started, and the function's type.
+    unsafe {
+        if let Some(mut defaults) = libc::primary().and_then(|libc| Attributes::defaults_of(&libc))
+        {
+            set_default(&defaults);
+            libc_function!(pthread_attr_destroy: fn(&mut Attributes) -> c_int)(&mut defaults);
         }
     }
 }

@@ -34,7 +34,10 @@ pub(super) unsafe extern "C" fn create(
     unsafe {
         let create = libc_function!(pthread_create: fn(*mut c_void, Option<&Attributes>, StartRoutine, *mut c_void) -> c_int);
         let Some(attributes) = attributes.filter(|attributes| attributes.stack_top != 0) else {
-            return create(thread, attributes, routine, argument);
+            let renewed = attributes
+                .filter(|attributes| attributes.is_outdated())
+                .map(|attributes| attributes.without_stack_address());
+            return create(thread, renewed.as_ref().or(attributes), routine, argument);
         };
         // libc calls back on this thread for the new TCB, which then takes the launch over.
         let launch = Launch {
@@ -71,7 +74,7 @@ pub(super) unsafe extern "C" fn get_attributes(
         if result == 0 && launch.stack_top != 0 {
             (*attributes).report_stack(launch.stack_top, launch.stack_size);
         } else if result == 0 && Thread::at(&CONTRACT.layout, tcb.at(0)).stack().start != 0 {
-            (*attributes).report_addition();
+            (*attributes).report_addition(ThreadState::of(tcb).shape().stack_addition);
         }
         result
     }

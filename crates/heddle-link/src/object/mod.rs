@@ -415,15 +415,6 @@ impl Ref<Object> {
     }
 }
 
-impl Drop for Object {
-    fn drop(&mut self) {
-        if let Some(module) = self.tls_module() {
-            // SAFETY: the object's code is about to be unmapped.
-            unsafe { TLS.remove_module(module) };
-        }
-    }
-}
-
 type Views = (Dynamic<'static>, Symbols<'static>, &'static [Rela]);
 
 pub(crate) fn parse(image: &Image, is_rebased: bool) -> core::result::Result<Views, Damage> {

@@ -119,7 +119,7 @@ fn find(handle: Handle, requester: Ref<Object>, lookup: &Lookup) -> Option<Defin
         }),
         Handle::Default => loop {
             let found = lookup.in_scopes_of(requester)?;
-            if collect::bind(requester, found.object) || lookup.accepts_dying {
+            if collect::bind(requester, found.object) {
                 break Some(found);
             }
         },
