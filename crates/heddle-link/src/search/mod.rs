@@ -66,11 +66,12 @@ pub(crate) struct Search<'a> {
     pub failure: Failure,
 }
 
-/// The most telling of the reasons why nothing has been found so far.
+/// Why nothing has been found so far.
 #[derive(Default)]
 pub(crate) struct Failure {
     errno: Option<Errno>,
     foreign: Option<Damage>,
+    /// The same as `errno`, but only within one directory.
     last: Option<Errno>,
 }
 
@@ -201,11 +202,7 @@ impl Search<'_> {
             Err(Miss::Foreign(damage)) => self.failure.foreign = Some(damage),
             Err(Miss::Unopened(errno)) => {
                 self.failure.last = Some(errno);
-                self.failure.errno = self
-                    .failure
-                    .last
-                    .filter(|&errno| errno != Errno::NOENT)
-                    .or(self.failure.errno);
+                self.failure.errno = Some(errno);
             }
         }
         Ok(None)
