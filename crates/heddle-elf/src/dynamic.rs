@@ -59,8 +59,6 @@ pub struct Dynamic<'a> {
     pub init_array: Table,
     pub fini_array: Table,
     pub soname: Option<&'a [u8]>,
-    pub rpath: Option<&'a [u8]>,
-    pub runpath: Option<&'a [u8]>,
     /// The load address, if the entries had it added when they were parsed.
     pub rebased_by: usize,
     flags: u64,
@@ -95,7 +93,7 @@ impl<'a> Dynamic<'a> {
             ..Self::default()
         };
         let mut strings = Table::default();
-        let [mut soname, mut rpath, mut runpath] = [None; 3];
+        let mut soname = None;
         for entry in dynamic.entries {
             let (tag, mut value) = (entry.d_tag.get(NATIVE), entry.d_val.get(NATIVE) as usize);
             if rebased_by != 0 && is_rebased(tag) {
@@ -105,8 +103,6 @@ impl<'a> Dynamic<'a> {
                 format::DT_STRTAB => strings.address = value,
                 format::DT_STRSZ => strings.size = value,
                 format::DT_SONAME => soname = Some(value),
-                format::DT_RPATH => rpath = Some(value),
-                format::DT_RUNPATH => runpath = Some(value),
                 _ => dynamic.record(tag, value)?,
             }
         }
@@ -115,13 +111,12 @@ impl<'a> Dynamic<'a> {
                 .bytes(contents)
                 .ok_or("string table lies outside the file")?,
         );
-        let string = |offset: Option<usize>| {
-            offset
-                .map(|offset| dynamic.strings.get(offset).ok_or(BAD_STRING))
-                .transpose()
-        };
-        (dynamic.soname, dynamic.runpath) = (string(soname)?, string(runpath)?);
-        dynamic.rpath = string(rpath.filter(|_| runpath.is_none()))?;
+        dynamic.soname = soname
+            .map(|offset| dynamic.strings.get(offset).ok_or(BAD_STRING))
+            .transpose()?;
+        dynamic
+            .names(|tag| matches!(tag, format::DT_RPATH | format::DT_RUNPATH).then_some(()))
+            .try_for_each(|path| path.map(drop))?;
         Ok(dynamic)
     }
 
@@ -199,6 +194,23 @@ impl<'a> Dynamic<'a> {
                     .ok_or(BAD_STRING),
             )
         })
+    }
+
+    fn last_name(&self, wanted: DynamicTag) -> Option<&'a [u8]> {
+        self.names(|tag| (tag == wanted).then_some(()))
+            .flatten()
+            .last()
+            .map(|((), name)| name)
+    }
+
+    pub fn runpath(&self) -> Option<&'a [u8]> {
+        self.last_name(format::DT_RUNPATH)
+    }
+
+    /// A `DT_RUNPATH` cancels it.
+    pub fn rpath(&self) -> Option<&'a [u8]> {
+        self.last_name(format::DT_RPATH)
+            .filter(|_| self.runpath().is_none())
     }
 
     pub fn dependencies(

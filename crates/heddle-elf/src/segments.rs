@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use crate::format::{self, PF_R, PF_W, PF_X};
-use crate::{Damage, NATIVE, ProgramHeader, arch};
+use crate::{Contents, Damage, NATIVE, ProgramHeader, arch};
 
 /// No address space is larger, and sums of such values cannot overflow.
 const LIMIT: u64 = 1 << 56;
@@ -36,14 +36,26 @@ pub struct Segments {
     pub alignment: usize,
     pub dynamic: Option<Range<usize>>,
     pub dynamic_is_writable: bool,
-    pub interpreter: Option<Range<usize>>,
-    pub properties: Option<Range<usize>>,
     pub relro: Option<Range<usize>>,
     pub tls: Option<TlsSegment>,
-    pub program_headers: Option<usize>,
     pub eh_frame: Option<usize>,
     pub sframe: Option<usize>,
     pub executable_stack: bool,
+}
+
+/// The file's bytes for a segment that is only read once, such as `PT_INTERP`.
+pub fn contents_of<'a>(
+    kind: format::ProgramType,
+    headers: &[ProgramHeader],
+    contents: &impl Contents<'a>,
+) -> Option<&'a [u8]> {
+    let header = headers
+        .iter()
+        .find(|header| header.p_type.get(NATIVE) == kind)?;
+    contents.bytes(
+        header.p_vaddr.get(NATIVE) as usize,
+        header.p_filesz.get(NATIVE) as usize,
+    )
 }
 
 impl Segments {
@@ -117,10 +129,7 @@ impl Segments {
                 }
                 self.tls = Some(tls);
             }
-            format::PT_INTERP => self.interpreter = Some(in_file()?),
-            format::PT_GNU_PROPERTY => self.properties = Some(in_file()?),
             format::PT_GNU_RELRO => self.relro = Some(in_memory()?),
-            format::PT_PHDR => self.program_headers = Some(start()?),
             format::PT_GNU_EH_FRAME => self.eh_frame = Some(start()?),
             format::PT_GNU_SFRAME => self.sframe = Some(start()?),
             format::PT_GNU_STACK => self.executable_stack = has(PF_X),

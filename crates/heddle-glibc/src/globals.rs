@@ -25,9 +25,9 @@ pub(crate) const ADDS_AFTER_LOCK: usize = 2 * MUTEX_SIZE;
 pub struct Storage<const SIZE: usize>(UnsafeCell<[u8; SIZE]>);
 
 /// The type of the exported `_rtld_global`.
-pub type RtldGlobal = Storage<8192>;
+pub type RtldGlobal = Storage<5120>;
 /// The type of the exported `_rtld_global_ro`.
-pub type RtldGlobalRo = Storage<2048>;
+pub type RtldGlobalRo = Storage<1536>;
 
 // SAFETY: the bytes are reached only through `Globals`, whose methods state when they may be used.
 unsafe impl<const SIZE: usize> Sync for Storage<SIZE> {}

@@ -9,6 +9,7 @@ pub mod globals;
 pub mod host;
 pub mod layout;
 pub mod link_map;
+pub mod machine;
 mod record;
 mod registration;
 mod stand_ins;

@@ -30,6 +30,7 @@ mod namespace;
 mod object;
 mod open;
 mod order;
+mod preload;
 mod published;
 pub mod query;
 mod relocate;

@@ -10,18 +10,13 @@ use crate::batch::{Batch, Options, Request};
 use crate::debugger::{Activity, Rendezvous};
 use crate::object::Phase;
 use crate::order::{self, Purpose};
+use crate::preload::{self, Preload};
 pub use crate::resident::{Foreign, Resident};
 use crate::settings::host;
 use crate::state::STATE;
 use crate::trace::{self, Topic};
 use crate::turns::{self, Claim};
 use crate::{Error, Object, Ref, Result, Role, audit, initialise, link, settings};
-
-/// A library to load before the program's own, and what asked for it.
-pub struct Preload<'a> {
-    pub name: &'a [u8],
-    pub source: &'static str,
-}
 
 /// The base namespace while it is being filled. Its steps come in the order written here.
 pub struct Start {
@@ -96,11 +91,12 @@ impl Start {
         Ok(())
     }
 
-    pub fn load_libraries(&mut self, preloads: &[Preload]) -> Result<()> {
+    /// `preloads` are the values of `LD_PRELOAD` and `--preload`.
+    pub fn load_libraries(&mut self, preloads: [&[u8]; 2]) -> Result<()> {
         let (program, batch) = (self.program(), &mut self.batch);
         batch.namespace.rendezvous.announce(Activity::Adding);
         audit::activity(&mut batch.state, Some(program), Activity::Adding);
-        for Preload { name, source } in preloads {
+        for Preload { name, source } in &preload::all(preloads[0], preloads[1]) {
             match batch.load(name, Request::Preload(program)) {
                 Ok(object) => self.preloaded.extend(object),
                 Err(error) if error.is_unsupported_libc() => return Err(error),

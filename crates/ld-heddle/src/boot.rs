@@ -2,17 +2,16 @@
 
 use alloc::boxed::Box;
 use alloc::ffi::CString;
-use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use heddle_glibc::host::{Glibc, Process};
-use heddle_glibc::{Cpu, Tunables};
-use heddle_link::start::{Preload, Resident, Start};
+use heddle_glibc::{Cpu, Tunables, machine};
+use heddle_link::start::{Resident, Start};
 use heddle_link::trace::Topic;
 use heddle_link::{Error, Result, Settings};
 use heddle_sys::initial_stack::{InitialStack, tags};
-use heddle_sys::{file, memory, process};
+use heddle_sys::{memory, process};
 
 use crate::environment::Environment;
 use crate::options::Options;
@@ -64,28 +63,23 @@ impl Boot {
         unsafe { Resident::program(headers, count, entry) }
     }
 
-    /// The `glibc-hwcaps` folders to search, best first.
-    pub fn hwcaps(&self) -> Vec<&'static [u8]> {
-        let is_unmasked = |name: &&[u8]| {
-            self.options
-                .hwcaps_mask
-                .is_none_or(|mask| entries(mask, b":").any(|entry| entry == *name))
-        };
+    /// The settings that the machine and the hwcaps options decide.
+    pub fn machine(&self) -> Settings {
+        let (hwcap, platform) = (
+            self.stack.auxiliary(tags::AT_HWCAP),
+            self.stack.auxiliary_string(tags::AT_PLATFORM),
+        );
+        let mut settings =
+            machine::settings(&self.cpu, &self.tunables, hwcap.unwrap_or(0), platform);
+        if let Some(mask) = self.options.hwcaps_mask {
+            settings
+                .hwcaps
+                .retain(|name| entries(mask, b":").any(|entry| entry == *name));
+        }
         entries(self.options.hwcaps_prepend, b":")
-            .chain(
-                self.cpu
-                    .hwcaps_folders()
-                    .map(str::as_bytes)
-                    .filter(is_unmasked),
-            )
-            .collect()
-    }
-
-    pub fn platform(&self) -> Option<&'static [u8]> {
-        self.cpu
-            .platform()
-            .or(self.stack.auxiliary_string(tags::AT_PLATFORM))
-            .map(CStr::to_bytes)
+            .enumerate()
+            .for_each(|(index, name)| settings.hwcaps.insert(index, name));
+        settings
     }
 
     pub fn library_path(&self) -> &'static [u8] {
@@ -96,23 +90,16 @@ impl Boot {
 
     fn settings(&self, program_name: &'static CStr) -> Settings {
         let (environment, options) = (&self.environment, &self.options);
-        let (legacy_hwcaps, legacy_hwcap_bits) = arch::legacy_hwcaps(self);
         Settings {
             program_name,
             secure: self.secure,
             bind_now: environment.bind_now,
             bind_not: environment.bind_not,
             dynamic_weak: environment.dynamic_weak,
-            legacy_order: self.tunables.dynamic_sort() == 1,
             library_path: self.library_path(),
             inhibit_cache: options.inhibit_cache,
             inhibit_rpath: options.inhibit_rpath,
             origin_path: environment.origin_path,
-            platform: self.platform(),
-            hwcaps: self.hwcaps(),
-            isa_level: self.cpu.isa_level().into(),
-            legacy_hwcaps,
-            legacy_hwcap_bits,
             tracing: reports::tracing(environment),
             under_valgrind: environment
                 .preload
@@ -121,6 +108,7 @@ impl Boot {
             plan_homes: environment
                 .uses_plans
                 .then_some([environment.cache_home, environment.home]),
+            ..self.machine()
         }
     }
 
@@ -179,32 +167,6 @@ impl Boot {
         self.run(start)
     }
 
-    fn preloads<'a>(&self, file: &'a [u8]) -> Vec<Preload<'a>> {
-        let is_allowed = |name: &&[u8]| !self.secure || !name.contains(&b'/');
-        let lists = [
-            (self.environment.preload, "LD_PRELOAD"),
-            (self.options.preload, "--preload"),
-        ];
-        let asked = lists.into_iter().flat_map(|(list, source)| {
-            entries(list, b" :")
-                .filter(is_allowed)
-                .map(move |name| Preload { name, source })
-        });
-        let lines = file
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| line.split(|&byte| byte == b'#').next());
-        asked
-            .chain(
-                lines
-                    .flat_map(|line| entries(line, b" \t:"))
-                    .map(|name| Preload {
-                        name,
-                        source: "/etc/ld.so.preload",
-                    }),
-            )
-            .collect()
-    }
-
     fn load(&self, start: &mut Start) -> Result<()> {
         // SAFETY: the kernel maps the vDSO whole.
         let vdso = self
@@ -221,7 +183,7 @@ impl Boot {
                     .filter(|name| !crate::takeover::names_heddle(name)),
             )?;
         }
-        start.load_libraries(&self.preloads(&file::read(c"/etc/ld.so.preload").unwrap_or_default()))
+        start.load_libraries([self.environment.preload, self.options.preload])
     }
 
     pub fn is_listing(&self) -> bool {

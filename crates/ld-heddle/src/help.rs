@@ -89,7 +89,7 @@ pub fn text(name: &CStr, boot: &Boot) -> Vec<u8> {
     out.extend(text![
         "\nSubdirectories of glibc-hwcaps directories, in priority order:\n"
     ]);
-    let (searched, is_built_in) = (boot.hwcaps(), |name: &[u8]| {
+    let (searched, is_built_in) = (boot.machine().hwcaps, |name: &[u8]| {
         arch::HWCAPS_FOLDERS
             .iter()
             .any(|known| known.as_bytes() == name)
@@ -112,7 +112,7 @@ pub fn text(name: &CStr, boot: &Boot) -> Vec<u8> {
     out.extend(text![
         "\nLegacy HWCAP subdirectories under library search path directories:\n"
     ]);
-    arch::legacy_hwcaps(boot).0.iter().for_each(|name| {
+    boot.machine().legacy_hwcaps.iter().for_each(|name| {
         out.extend(text![
             "  ",
             name,

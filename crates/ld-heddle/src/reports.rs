@@ -163,7 +163,7 @@ pub fn diagnostics(boot: &Boot) -> Vec<u8> {
         Hex(heddle_sys::memory::page_size(), 0),
         "\n",
         "dl_platform=\"",
-        boot.platform().unwrap_or_default(),
+        boot.machine().platform.unwrap_or_default(),
         "\"\n",
         "dso.ld=\"",
         soname,

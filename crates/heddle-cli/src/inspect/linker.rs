@@ -8,14 +8,14 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use heddle_elf::format::DF_1_PIE;
 use heddle_glibc::arch::LOADER_NAMES;
-use heddle_glibc::{Cpu, Tunables};
+use heddle_glibc::{Cpu, Tunables, machine};
 use heddle_link::debugger::Rendezvous;
-use heddle_link::start::{Foreign, Preload, Resident, Start};
+use heddle_link::start::{Foreign, Resident, Start};
 use heddle_link::{Error, Host, Object, Settings};
 use heddle_sys::text::c_string;
 
+use crate::loader;
 use crate::output::{shown, shown_bytes};
-use crate::{arch, loader};
 
 struct Inert;
 
@@ -51,42 +51,21 @@ fn settings(program_name: &'static CStr) -> Settings {
         static environ: *const *const c_char;
     }
     // SAFETY: libc's environment and the kernel's string, which nothing changes.
-    let (tunables, kernel_platform) = unsafe {
+    let (tunables, hwcap, kernel_platform) = unsafe {
         let platform = (libc::getauxval(libc::AT_PLATFORM) as *const c_char).as_ref();
         (
             Tunables::from_environment(environ, false),
+            libc::getauxval(libc::AT_HWCAP) as usize,
             platform.map(|first| CStr::from_ptr(first)),
         )
     };
     let cpu = Cpu::detect(&tunables);
-    let platform = cpu.platform().or(kernel_platform).map(CStr::to_bytes);
-    let (legacy_hwcaps, legacy_hwcap_bits) = arch::legacy_hwcaps(&cpu, &tunables, platform);
     Settings {
         program_name,
         dynamic_weak: env::var_os("LD_DYNAMIC_WEAK").is_some(),
         library_path: variable("LD_LIBRARY_PATH"),
-        platform,
-        hwcaps: cpu.hwcaps_folders().map(str::as_bytes).collect(),
-        isa_level: cpu.isa_level().into(),
-        legacy_hwcaps,
-        legacy_hwcap_bits,
-        ..Settings::default()
+        ..machine::settings(&cpu, &tunables, hwcap, kernel_platform)
     }
-}
-
-fn preloads<'a>(file: &'a [u8]) -> Vec<Preload<'a>> {
-    let entries = |list: &'a [u8], separators: &'static [u8], source| {
-        list.split(|byte| separators.contains(byte))
-            .filter(|name| !name.is_empty())
-            .map(move |name| Preload { name, source })
-    };
-    let lines = file.split(|&byte| byte == b'\n');
-    let listed = lines
-        .filter_map(|line| line.split(|&byte| byte == b'#').next())
-        .flat_map(|line| entries(line, b" \t:", "/etc/ld.so.preload"));
-    entries(variable("LD_PRELOAD"), b" :", "LD_PRELOAD")
-        .chain(listed)
-        .collect()
 }
 
 /// A bare name means a file here, else one in `PATH`. Failing both, it is a library's name.
@@ -185,11 +164,10 @@ impl Linker {
 
     /// Gives `work` a process with this file as its program, and its libraries mapped.
     pub fn with_process<T>(&self, program: &[u8], work: impl FnOnce(&mut Start) -> T) -> Result<T> {
-        let preload_file = fs::read("/etc/ld.so.preload").unwrap_or_default();
         self.with_start(|start| {
             start
                 .map_program(program)
-                .and_then(|_| start.load_libraries(&preloads(&preload_file)))
+                .and_then(|_| start.load_libraries([variable("LD_PRELOAD"), b""]))
                 .map_err(|error| {
                     anyhow!("cannot load {}: {}", shown_bytes(program), message(&error))
                 })?;

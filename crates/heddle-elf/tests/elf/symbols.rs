@@ -136,7 +136,7 @@ fn the_dynamic_section_says_what_the_linker_was_told() {
     {
         let dynamic = File::parse(&sample.bytes).unwrap().dynamic().unwrap();
         assert_eq!(
-            (dynamic.rpath, dynamic.runpath, dynamic.binds_now()),
+            (dynamic.rpath(), dynamic.runpath(), dynamic.binds_now()),
             expected
         );
         assert_eq!(dynamic.soname, Some(&b"libsample.so"[..]));

@@ -6,8 +6,8 @@ use alloc::boxed::Box;
 use core::ops::Range;
 
 use heddle_elf::header::Header;
-use heddle_elf::segments::{Load, Segments};
-use heddle_elf::{Contents, Damage, ProgramHeader, records};
+use heddle_elf::segments::{Load, Segments, contents_of};
+use heddle_elf::{Contents, Damage, ProgramHeader, format, notes, records};
 use heddle_sys::Errno;
 use heddle_sys::memory::{self, Mapping, Protection, READ_WRITE, page_ceil, page_floor, page_size};
 
@@ -121,9 +121,15 @@ impl Image {
 
     /// The contents of `PT_INTERP`.
     pub fn interpreter(&self) -> Option<alloc::ffi::CString> {
-        let range = self.segments.interpreter.clone()?;
-        self.bytes(range.start, range.len())
-            .map(heddle_sys::text::c_string)
+        contents_of(format::PT_INTERP, self.program_headers(), self).map(heddle_sys::text::c_string)
+    }
+
+    /// A value from the GNU property note.
+    pub(crate) fn property(&self, kind: format::GnuPropertyType) -> Option<u32> {
+        notes::property(
+            contents_of(format::PT_GNU_PROPERTY, self.program_headers(), self)?,
+            kind,
+        )
     }
 
     /// The run-time address of a link-time one.

@@ -130,7 +130,7 @@ impl State {
                 list.split(|byte| b": ".contains(byte))
                     .any(|entry| entry == name)
             });
-        let [rpath, runpath] = [object.dynamic.rpath, object.dynamic.runpath].map(|list| {
+        let [rpath, runpath] = [object.dynamic.rpath(), object.dynamic.runpath()].map(|list| {
             list.filter(|_| !is_inhibited)
                 .map(|list| self.parse_path(list, b":", Some(object)))
         });
@@ -156,7 +156,7 @@ impl State {
         namespace: Ref<Namespace>,
     ) -> Vec<(Reason, SearchPath)> {
         let mut paths: Vec<(Reason, SearchPath)> = Vec::new();
-        if requester.is_none_or(|requester| requester.dynamic.runpath.is_none()) {
+        if requester.is_none_or(|requester| requester.dynamic.runpath().is_none()) {
             for owner in [requester, program()].into_iter().flatten() {
                 let (books, before) = (owner.books(self), paths.len());
                 for node in

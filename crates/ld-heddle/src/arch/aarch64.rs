@@ -1,4 +1,3 @@
-use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use heddle_glibc::Cpu;
@@ -7,11 +6,6 @@ use heddle_sys::initial_stack::tags;
 use crate::boot::Boot;
 
 pub const HWCAPS_FOLDERS: [&str; 0] = [];
-
-/// The names of the bits of `AT_HWCAP`, from the lowest.
-const CAPABILITIES: &str = "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid \
-    asimdrdm jscvt fcma lrcpc dcpop sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm \
-    ssbs sb paca pacg";
 
 #[unsafe(export_name = "__stack_chk_guard")]
 static STACK_GUARD: AtomicU64 = AtomicU64::new(0);
@@ -84,16 +78,4 @@ pub fn prepare(boot: &Boot) {
         STACK_GUARD.store(stack & !0xff, Relaxed);
         POINTER_GUARD.store(pointer, Relaxed);
     }
-}
-
-/// The capability folders of glibc 2.36 and earlier, and their bits in `ld.so.cache`.
-pub fn legacy_hwcaps(boot: &Boot) -> (Vec<&'static [u8]>, u64) {
-    const TLS_BIT: u64 = 1 << 63;
-    let hwcap = boot.stack.auxiliary(tags::AT_HWCAP).unwrap_or(0);
-    let capabilities = hwcap as u64 & boot.tunables.hwcap_mask();
-    let named = (CAPABILITIES.rsplit(' ').zip((0..32).rev()))
-        .filter(|(_, bit)| capabilities >> bit & 1 != 0)
-        .map(|(name, _)| name.as_bytes());
-    let folders = [&b"tls"[..]].into_iter().chain(boot.platform());
-    (folders.chain(named).collect(), TLS_BIT | capabilities)
 }

@@ -1,5 +1,3 @@
-use alloc::vec::Vec;
-
 use heddle_glibc::arch::SaveInstruction;
 use heddle_glibc::host::Glibc;
 use heddle_link::VectorState;
@@ -63,27 +61,4 @@ pub fn prepare(boot: &Boot) {
         size: area.size,
         is_compact: area.instruction == SaveInstruction::Xsavec,
     });
-}
-
-/// The capability folders of glibc 2.36 and earlier, and their bits in `ld.so.cache`.
-pub fn legacy_hwcaps(boot: &Boot) -> (Vec<&'static [u8]>, u64) {
-    const TLS_BIT: u64 = 1 << 63;
-    let capabilities = boot.cpu.hwcap(0) as u64 & boot.tunables.hwcap_mask();
-    let platform_bit = match boot.platform() {
-        Some(b"haswell") => 1 << 50,
-        Some(b"xeon_phi") => 1 << 51,
-        _ => 0,
-    };
-    let named = [(4, &b"avx512_1"[..]), (2, b"x86_64")]
-        .into_iter()
-        .filter(|(bit, _)| capabilities & bit != 0)
-        .map(|(_, name)| name);
-    (
-        [&b"tls"[..]]
-            .into_iter()
-            .chain(boot.platform())
-            .chain(named)
-            .collect(),
-        TLS_BIT | platform_bit | capabilities,
-    )
 }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use heddle_glibc::host::DEFAULT_RESERVE;
 use heddle_sys::text::parse_size;
 use heddle_tls::Space;
 
@@ -14,8 +15,6 @@ use self::survey::Process;
 use super::linker::{Kind, Linker, Subject};
 use crate::Verdict;
 use crate::output::{self, shown};
-
-const DEFAULT_RESERVE: usize = 4 << 20;
 
 /// Stands for the program where none is named: any program has at least this.
 const LIBC: &[u8] = b"libc.so.6";

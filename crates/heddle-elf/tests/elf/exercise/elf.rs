@@ -3,18 +3,19 @@
 use std::hint::black_box;
 
 use heddle_elf::dynamic::Dynamic;
-use heddle_elf::format::GnuPropertyType;
+use heddle_elf::format::{GnuPropertyType, PT_GNU_PROPERTY};
 use heddle_elf::header::{Header, Rejection};
 use heddle_elf::relocations::{Relocation, Tables, packed_runs};
-use heddle_elf::segments::Segments;
+use heddle_elf::segments::{Segments, contents_of};
 use heddle_elf::symbols::{Query, Symbols, Wanted};
-use heddle_elf::{Contents, Damage, notes, records};
+use heddle_elf::{Contents, Damage, ProgramHeader, notes, records};
 
 /// Keeps each input quick, however large its tables claim to be.
 const SYMBOLS_TRIED: usize = 200;
 
 pub struct File<'a> {
     bytes: &'a [u8],
+    headers: &'a [ProgramHeader],
     pub segments: Segments,
 }
 
@@ -47,7 +48,11 @@ impl<'a> File<'a> {
         );
         assert!(segments.alignment.is_power_of_two() && !segments.extent().is_empty());
         black_box(segments.address_of_offset(offset, size));
-        Ok(Self { bytes, segments })
+        Ok(Self {
+            bytes,
+            headers,
+            segments,
+        })
     }
 
     pub fn dynamic(&self) -> Result<Dynamic<'a>, Damage> {
@@ -63,12 +68,7 @@ impl<'a> File<'a> {
 /// The number of lookups that succeeded, or `None` if the file is refused.
 pub fn all_of(bytes: &[u8]) -> Option<usize> {
     let file = File::parse(bytes).ok()?;
-    if let Some(note) = file
-        .segments
-        .properties
-        .as_ref()
-        .and_then(|range| file.bytes(range.start, range.len()))
-    {
+    if let Some(note) = contents_of(PT_GNU_PROPERTY, file.headers, &file) {
         black_box(notes::property(note, GnuPropertyType(0xc000_8002)));
     }
     let dynamic = file.dynamic().ok()?;

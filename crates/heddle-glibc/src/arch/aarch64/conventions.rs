@@ -47,3 +47,13 @@ pub(crate) unsafe fn call_resolver(resolver: usize) -> usize {
         )
     }
 }
+
+/// The names of the bits of `hwcap`, from bit 0, as glibc 2.36 and earlier name folders after them.
+pub(crate) const CAPABILITY_NAMES: &str = "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid \
+    asimdrdm jscvt fcma lrcpc dcpop sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm \
+    ssbs sb paca pacg";
+
+/// No platform has a bit of its own in `ld.so.cache`.
+pub(crate) fn platform_bit(_platform: &[u8]) -> u64 {
+    0
+}

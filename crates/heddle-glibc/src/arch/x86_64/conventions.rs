@@ -32,3 +32,15 @@ pub(crate) unsafe fn call_resolver(resolver: usize) -> usize {
     // SAFETY: the caller's promise.
     unsafe { core::mem::transmute::<usize, unsafe extern "C" fn() -> usize>(resolver)() }
 }
+
+/// The names of the bits of `hwcap`, from bit 0, as glibc 2.36 and earlier name folders after them.
+pub(crate) const CAPABILITY_NAMES: &str = "sse2 x86_64 avx512_1";
+
+/// The bit that marks a platform's entries in `ld.so.cache`.
+pub(crate) fn platform_bit(platform: &[u8]) -> u64 {
+    match platform {
+        b"haswell" => 1 << 50,
+        b"xeon_phi" => 1 << 51,
+        _ => 0,
+    }
+}

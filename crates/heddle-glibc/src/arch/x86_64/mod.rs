@@ -10,8 +10,8 @@ mod tunable_ids;
 
 pub use conventions::LOADER_NAMES;
 pub(crate) use conventions::{
-    ATTRIBUTES_SIZE, PTHREAD_STACK_MIN, RSEQ_SIGNATURE, VDSO_NAMES, bytes_beyond_thread_pointer,
-    call_resolver,
+    ATTRIBUTES_SIZE, CAPABILITY_NAMES, PTHREAD_STACK_MIN, RSEQ_SIGNATURE, VDSO_NAMES,
+    bytes_beyond_thread_pointer, call_resolver, platform_bit,
 };
 pub use cpu::{Cpu, SaveArea, SaveInstruction};
 pub(crate) use layout::{

@@ -5,7 +5,6 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use heddle_elf::format::{GNU_PROPERTY_AARCH64_FEATURE_1_AND, GNU_PROPERTY_AARCH64_FEATURE_1_BTI};
 use heddle_elf::segments::Load;
-use heddle_elf::{Contents, notes};
 use heddle_sys::memory::{self, Backing, Mapping, Protection, page_ceil, page_floor};
 
 use crate::image::protection_of;
@@ -22,9 +21,8 @@ pub fn enable_branch_targets() {
 }
 
 fn is_marked(image: &Image) -> bool {
-    (image.segments.properties.clone())
-        .and_then(|range| image.bytes(range.start, range.len()))
-        .and_then(|note| notes::property(note, GNU_PROPERTY_AARCH64_FEATURE_1_AND))
+    image
+        .property(GNU_PROPERTY_AARCH64_FEATURE_1_AND)
         .is_some_and(|features| features & GNU_PROPERTY_AARCH64_FEATURE_1_BTI != 0)
 }
 

@@ -5,7 +5,6 @@ mod vectors;
 use core::ffi::CStr;
 
 use heddle_elf::format::GNU_PROPERTY_X86_ISA_1_NEEDED;
-use heddle_elf::{Contents, notes};
 
 pub(crate) use self::lazy::{can_bind_lazily, lazy_stub};
 pub(crate) use self::traced_plt::{PLT_ENTER, PLT_EXIT, traced_stub};
@@ -31,14 +30,9 @@ pub(crate) fn protect_code(_image: &Image, _candidate: &Candidate) -> Result<()>
 
 /// Refuses an object that was built for a later processor.
 pub(crate) fn check_processor(object: &Object) -> Result<()> {
-    let note = object
+    let levels = object
         .image
-        .segments
-        .properties
-        .clone()
-        .and_then(|range| object.image.bytes(range.start, range.len()));
-    let levels = note
-        .and_then(|note| notes::property(note, GNU_PROPERTY_X86_ISA_1_NEEDED))
+        .property(GNU_PROPERTY_X86_ISA_1_NEEDED)
         .unwrap_or(0);
     if levels >> settings().isa_level == 0 {
         Ok(())
