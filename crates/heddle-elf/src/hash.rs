@@ -165,36 +165,40 @@ impl<'a> HashTable<'a> {
     }
 
     /// Offers `accept` each symbol that may be called `name`, until it takes one.
-    #[inline]
+    #[inline(always)]
     pub fn find(
         &self,
         name: &[u8],
         hash: u32,
         mut accept: impl FnMut(usize) -> bool,
     ) -> Option<usize> {
-        let hash = if self.is_gnu() { hash } else { sysv_hash(name) };
-        let mut index = word(self.buckets, (hash % self.bucket_count) as usize)? as usize;
-        // The count ends a System V chain that loops.
-        for _ in 0..self.chains.len() {
-            if index == 0 {
-                break;
-            }
-            let (is_candidate, next) = match self.style {
-                Style::Gnu { first_symbol } => {
-                    let entry = word(self.chains, index.wrapping_sub(first_symbol))?;
-                    (
-                        entry | 1 == hash | 1,
-                        if entry & 1 == 0 { index + 1 } else { 0 },
-                    )
-                }
-                Style::SysV => (true, word(self.chains, index)? as usize),
-            };
-            if is_candidate && accept(index) {
+        let Style::Gnu { first_symbol } = self.style else {
+            return self.find_sysv(name, &mut accept);
+        };
+        let mut index = word(self.buckets, (hash % self.bucket_count) as usize)
+            .filter(|&index| index != 0)? as usize;
+        loop {
+            let entry = word(self.chains, index.wrapping_sub(first_symbol))?;
+            if (entry ^ hash) <= 1 && accept(index) {
                 return Some(index);
             }
-            index = next;
+            if entry & 1 != 0 {
+                return None;
+            }
+            index += 1;
         }
-        None
+    }
+
+    #[inline(never)]
+    fn find_sysv(&self, name: &[u8], accept: &mut dyn FnMut(usize) -> bool) -> Option<usize> {
+        let first = word(self.buckets, (sysv_hash(name) % self.bucket_count) as usize);
+        let chain = core::iter::successors(first, |&index| word(self.chains, index as usize));
+        // The count ends a chain that loops.
+        chain
+            .take(self.chains.len())
+            .map(|index| index as usize)
+            .take_while(|&index| index != 0)
+            .find(|&index| accept(index))
     }
 
     /// The symbols that the table lists.

@@ -296,7 +296,7 @@ impl<'a> Symbols<'a> {
     #[inline]
     pub fn find(&self, query: &Query) -> Option<&'a Sym> {
         if self.hash.bloom.admits(query.hash) {
-            self.find_in_chain(query)
+            self.find_admitted(query)
         } else {
             None
         }
@@ -308,46 +308,76 @@ impl<'a> Symbols<'a> {
             .map(Sym::value)
     }
 
-    fn find_in_chain(&self, query: &Query) -> Option<&'a Sym> {
+    /// Out of line, to keep a scan of many objects tight.
+    #[inline(never)]
+    fn find_admitted(&self, query: &Query) -> Option<&'a Sym> {
+        self.find_in_chain(query)
+    }
+
+    /// [`Self::find`] without asking the Bloom filter first.
+    #[inline(always)]
+    pub fn find_in_chain(&self, query: &Query) -> Option<&'a Sym> {
         // An unversioned reference that finds no old enough version takes the default one.
-        let (mut default, mut defaults) = (None, 0);
+        let (mut default, mut defaults) = (0, 0);
         let found = self.hash.find(query.name, query.hash, |index| {
-            let is_named = |symbol: &Sym| {
-                offers(symbol, query.accepts_plt_entry)
-                    && self.strings.holds(symbol.name_offset(), query.name)
-            };
-            if !self.get(index).is_some_and(is_named) {
-                return false;
-            }
-            let Some(version_index) = self.version_index(index) else {
-                return true;
-            };
-            let is_hidden = version_index & HIDDEN != 0;
-            let first_too_new = match query.version {
-                Wanted::Named {
-                    name,
-                    hash,
-                    strictly,
-                } => {
-                    return match self.version(version_index) {
-                        Some(version) => {
-                            version.hash == hash && self.strings.holds(version.name(), name)
-                        }
-                        None => !strictly && !is_hidden,
-                    };
+            match self.fit(index, query) {
+                Fit::Default => {
+                    (default, defaults) = (index, defaults + 1);
+                    false
                 }
-                Wanted::Oldest => 3,
-                Wanted::Default => 2,
-            };
-            let is_too_new = version_index & !HIDDEN >= first_too_new;
-            if is_too_new && !is_hidden {
-                (default, defaults) = (Some(index), defaults + 1);
+                fit => fit == Fit::Exact,
             }
-            !is_too_new
         });
-        self.get(found.or(default.filter(|_| defaults == 1))?)
+        self.get(found.or((defaults == 1).then_some(default))?)
             .filter(|symbol| !symbol.is_local())
     }
+
+    /// Out of line, so that walking a chain does not pay for setting this up.
+    #[inline(never)]
+    fn fit(&self, index: usize, query: &Query) -> Fit {
+        let is_named = |symbol: &Sym| {
+            offers(symbol, query.accepts_plt_entry)
+                && self.strings.holds(symbol.name_offset(), query.name)
+        };
+        if !self.get(index).is_some_and(is_named) {
+            return Fit::None;
+        }
+        let Some(version_index) = self.version_index(index) else {
+            return Fit::Exact;
+        };
+        let is_hidden = version_index & HIDDEN != 0;
+        let first_too_new = match query.version {
+            Wanted::Named {
+                name,
+                hash,
+                strictly,
+            } => {
+                let is_it = match self.version(version_index) {
+                    Some(version) => {
+                        version.hash == hash && self.strings.holds(version.name(), name)
+                    }
+                    None => !strictly && !is_hidden,
+                };
+                return if is_it { Fit::Exact } else { Fit::None };
+            }
+            Wanted::Oldest => 3,
+            Wanted::Default => 2,
+        };
+        match (version_index & !HIDDEN < first_too_new, is_hidden) {
+            (true, _) => Fit::Exact,
+            (false, false) => Fit::Default,
+            (false, true) => Fit::None,
+        }
+    }
+}
+
+/// How one symbol answers a query.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fit {
+    None,
+    /// Only if nothing else does.
+    Default,
+    Exact,
 }
 
 /// Whether `symbol` is a definition that would answer a reference to itself.

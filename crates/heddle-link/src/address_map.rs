@@ -15,7 +15,7 @@ use crate::{Object, Ref};
 
 const CHUNK_SIZE: usize = 64;
 
-type Entry = (Range<usize>, Ref<Object>);
+pub(crate) type Entry = (Range<usize>, Ref<Object>);
 
 /// Each chunk with its first address. Only the lock's holder touches the counts.
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ static START_UP: Once<Box<[Entry]>> = Once::new();
 /// An unwinder asks about the same few objects again and again, so branches predict well and beat
 /// the standard library's search, which has none. `black_box` keeps them branches.
 #[inline]
-fn search(mut entries: &[Entry], address: usize) -> Option<Ref<Object>> {
+fn search(mut entries: &[Entry], address: usize) -> Option<Entry> {
     loop {
         let (below, [(range, object), above @ ..]) = entries.split_at(entries.len() / 2) else {
             return None;
@@ -40,25 +40,27 @@ fn search(mut entries: &[Entry], address: usize) -> Option<Ref<Object>> {
         } else if address >= range.end {
             entries = above;
         } else {
-            return Some(*object);
+            return Some((range.clone(), *object));
         }
     }
 }
 
 #[inline]
-pub(crate) fn find_start_up(address: usize) -> Option<Ref<Object>> {
+pub(crate) fn find_start_up(address: usize) -> Option<Entry> {
     search(START_UP.get()?, address)
 }
 
 #[inline]
-pub(crate) fn find_opened(address: usize) -> Option<Ref<Object>> {
+pub(crate) fn find_opened(address: usize) -> Option<Entry> {
     let map = CURRENT.get()?;
     search(&map.0.get(map.chunk_for(address))?.1, address)
 }
 
 #[inline]
 pub(crate) fn find(address: usize) -> Option<Ref<Object>> {
-    find_start_up(address).or_else(|| find_opened(address))
+    find_start_up(address)
+        .or_else(|| find_opened(address))
+        .map(|(_, object)| object)
 }
 
 pub(crate) fn set_start_up(objects: &[Ref<Object>]) {

@@ -19,8 +19,8 @@ struct FoundObject {
 }
 
 unsafe extern "C" fn find_object(address: usize, out: *mut FoundObject) -> i32 {
-    let found = query::with_object_at(address, |object| {
-        let (image, extent) = (&object.image, object.image.extent());
+    let found = query::with_range_at(address, |extent, object| {
+        let image = &object.image;
         let [eh_frame, sframe] = [image.segments.eh_frame, image.segments.sframe]
             .map(|address| address.map_or(0, |address| image.at(address)));
         let flags = u64::from(sframe != 0 && CONTRACT.layout.release() >= 42);

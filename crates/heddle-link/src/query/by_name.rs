@@ -34,9 +34,10 @@ pub fn symbol(handle: Handle, name: &[u8], version: Wanted, caller: usize) -> Re
 /// that this reads alive.
 #[inline]
 fn own_symbol(object: Ref<Object>, query: &Query) -> Option<usize> {
+    // A hit is likely, so the Bloom filter would only be one more cache miss.
     let found = Definition {
         object,
-        symbol: object.symbols.find(query)?,
+        symbol: object.symbols.find_in_chain(query)?,
     };
     (is_plain(&found)
         && !found.is_unique()

@@ -4,6 +4,7 @@ mod by_address;
 mod by_name;
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use heddle_elf::format::DF_1_NODEFLIB;
 
@@ -18,15 +19,24 @@ use crate::{Object, Ref, Result, address_map, state};
 /// Runs `work`, which must be brief, on the object that holds `address`. Async-signal-safe.
 #[inline(always)]
 pub fn with_object_at<R>(address: usize, work: impl FnOnce(Ref<Object>) -> R) -> Option<R> {
+    with_range_at(address, |_, object| work(object))
+}
+
+/// The same, with the part of the object's extent around `address` that has no gap.
+#[inline(always)]
+pub fn with_range_at<R>(
+    address: usize,
+    work: impl FnOnce(Range<usize>, Ref<Object>) -> R,
+) -> Option<R> {
     let _reading;
-    let object = match address_map::find_start_up(address) {
-        Some(object) => object,
+    let (range, object) = match address_map::find_start_up(address) {
+        Some(entry) => entry,
         None => {
             _reading = READERS.enter();
             address_map::find_opened(address)?
         }
     };
-    Some(work(object))
+    Some(work(range, object))
 }
 
 pub fn program() -> Option<Ref<Object>> {

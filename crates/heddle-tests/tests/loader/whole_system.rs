@@ -66,21 +66,21 @@ fn every_library_that_the_stock_loader_opens_opens() {
     assert!(opened > 0 && faults.is_empty(), "{opened} tried\n{faults}");
 }
 
-/// The name and result of each test, from regrtest's verbose output.
+/// Each test's name and verdict, from a JUnit report. The verbose log has other threads' output in it.
 fn results(outcome: &Outcome) -> String {
-    let mut lines = Vec::new();
-    for line in outcome.stdout.lines() {
-        if let Some((test, result)) = line.split_once(" ... ") {
-            let known = ["ok", "skipped", "FAIL", "ERROR", "expected failure"];
-            let result = known.into_iter().find(|word| result.starts_with(word));
-            lines.push(format!("{test} {}", result.unwrap_or_default()));
-        } else if ["FAIL: ", "ERROR: ", "OK", "FAILED"]
-            .iter()
-            .any(|start| line.starts_with(start))
-        {
-            lines.push(line.to_owned());
-        }
-    }
+    let verdict = |case: &str| {
+        let name = case.split('"').next().expect("a name");
+        let failure = ["<skipped", "<error", "<failure"]
+            .into_iter()
+            .find(|tag| case.contains(tag));
+        format!("{name} {}", failure.map_or("ok", |tag| &tag[1..]))
+    };
+    let lines: Vec<_> = outcome
+        .stdout
+        .split("<testcase name=\"")
+        .skip(1)
+        .map(verdict)
+        .collect();
     lines.join("\n")
 }
 
@@ -98,12 +98,17 @@ fn cpythons_regression_tests_give_the_same_results() {
         "signal",
     ] {
         let view = dir
-            .command("/usr/bin/python3")
-            .steps(&format!("-B -m test -v --use=none test_{name}"))
+            .command("/bin/sh")
+            .arg("-c")
+            .arg(format!("/usr/bin/python3 -B -m test --use=none --junit-xml report.xml test_{name} >&2; cat report.xml; rm report.xml"))
             .only(&[Way::Mounted])
             .timeout(900)
             .same_view(results);
         let passed = view.lines().filter(|line| line.ends_with(" ok")).count();
         assert!(passed > 20, "is libpython3.11-testsuite installed?\n{view}");
+        println!(
+            "test_{name}: {passed} of {} pass under both",
+            view.lines().count()
+        );
     }
 }
