@@ -8,7 +8,7 @@ use crate::layout::{Layout, MapLayout};
 use crate::record::Record;
 
 /// The size of a record that holds any build's `struct link_map`. Its alignment is 8.
-pub const RECORD_SIZE: usize = 1216;
+pub const RECORD_SIZE: usize = heddle_link::HOST_RECORD_SIZE;
 
 pub(crate) const REAL: usize = 40;
 const NAMESPACE: usize = 48;

@@ -28,10 +28,8 @@ pub use self::callbacks::unexpected_call;
 pub use self::stacks::make_new_stack_executable;
 pub use self::static_tls::DEFAULT_RESERVE;
 use crate::globals::{Globals, ProcessFacts, RtldGlobal, RtldGlobalRo};
-use crate::link_map::{LinkMap, MapFacts, MapKind, RECORD_SIZE};
+use crate::link_map::{LinkMap, MapFacts, MapKind};
 use crate::{Cpu, Layout, Tunables, arch, stand_ins};
-
-const _: () = assert!(RECORD_SIZE == heddle_link::HOST_RECORD_SIZE);
 
 const LIBC_SONAME: &[u8] = b"libc.so.6";
 

@@ -32,7 +32,7 @@ use crate::state::State;
 use crate::{Error, Image, Namespace, Ref, Result, settings};
 
 /// The bytes at an object's address that programs and the host see as its `struct link_map`.
-pub const HOST_RECORD_SIZE: usize = 1216;
+pub const HOST_RECORD_SIZE: usize = crate::arch::LINK_MAP_SIZE;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Role {

@@ -13,6 +13,8 @@ pub use self::vectors::{VectorState, set_vector_state};
 use crate::search::Candidate;
 use crate::{Error, Image, Object, Result, settings};
 
+pub(crate) const LINK_MAP_SIZE: usize = 1216;
+
 pub(crate) const MULTIARCH_PROBE: &CStr = c"/usr/lib/x86_64-linux-gnu";
 pub(crate) const MULTIARCH_DIRECTORIES: [&str; 4] = [
     "/lib/x86_64-linux-gnu",
