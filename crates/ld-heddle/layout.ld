@@ -1,6 +1,11 @@
 /* Additions to the linker's default script. They only save page faults, at every start of every
    program, so a pattern that stops matching does no harm. */
 
+/* Up to here is faulted in at once. */
+SECTIONS {
+  HIDDEN(heddle_early_end = .);
+} INSERT AFTER .rodata;
+
 /* The code that a plain start does not run, out of the way of the code that it does. */
 SECTIONS {
   .text.later : {
@@ -19,11 +24,12 @@ SECTIONS {
   }
 } INSERT AFTER .eh_frame;
 
-/* The large, mostly untouched arrays come last, the heap first among them. Everything that a
-   start writes then lies together, and is faulted in at once. */
+/* The large arrays come last, and first among them the one whose start is in use. Everything that
+   a start writes then lies together, and is faulted in at once. */
 SECTIONS {
   .bss.large : {
-    *(.bss.*4heap6ARENAS*)
-    *(.bss.*4heap11SPARE_ARENA* .bss.*4arch7OFFSETS*)
+    HIDDEN(heddle_early_bss_end = . + 64);
+    *(.bss.*4arch7OFFSETS*)
+    *(.bss.*4heap12LATER_ARENAS* .bss.*4heap11SPARE_ARENA*)
   }
 } INSERT AFTER .bss;

@@ -71,6 +71,8 @@ pub(crate) struct Batch {
     pub unique: Vec<(u32, Definition)>,
     pub fingerprint: Fingerprint,
     cache: CacheFile,
+    /// For each file's head in turn. A new one each time would leave a hole beside every object.
+    buffer: Vec<u8>,
     tried: Vec<(Reason, CString)>,
     is_announced: bool,
 }
@@ -87,6 +89,7 @@ impl Batch {
             unique,
             fingerprint: Fingerprint::default(),
             cache: CacheFile::default(),
+            buffer: Vec::new(),
             tried,
             is_announced: false,
         }
@@ -121,6 +124,7 @@ impl Batch {
         Search {
             state,
             cache,
+            buffer: &mut self.buffer,
             namespace,
             requester,
             needs_set_user_id,
@@ -189,7 +193,9 @@ impl Batch {
             requester,
             needs_set_user_id,
         )?;
-        self.load_file(&candidate, name, request)
+        let loaded = self.load_file(&candidate, name, request);
+        self.buffer = candidate.head;
+        loaded
     }
 
     pub fn load_file(

@@ -19,16 +19,29 @@ const ARENA: usize = 128 << 10;
 const SPARE: usize = 16 << 10;
 const ONE_BLOCK: usize = 1 << 32;
 const GROWTH: usize = 512 << 10;
-const FIRST_STEP: usize = 16 << 10;
+const FIRST_STEP: usize = 21 << 10;
 
-/// Two arenas in `.bss`. The first spares small programs a system call. The second is kept for
-/// when `mmap` fails, so that the loader can still unwind a `dlopen` and report the error.
-struct Arenas(UnsafeCell<[[u8; ARENA]; 2]>);
+struct Arena<const SIZE: usize>(UnsafeCell<[u8; SIZE]>);
 
-// SAFETY: only the allocator touches them, under its lock.
-unsafe impl Sync for Arenas {}
+// SAFETY: only the allocator touches them, and hands out each byte once.
+unsafe impl<const SIZE: usize> Sync for Arena<SIZE> {}
 
-static ARENAS: Arenas = Arenas(UnsafeCell::new([[0; ARENA]; 2]));
+impl<const SIZE: usize> Arena<SIZE> {
+    const fn new() -> Self {
+        Self(UnsafeCell::new([0; SIZE]))
+    }
+
+    fn bounds(&self) -> (*mut u8, usize) {
+        (self.0.get().cast(), SIZE)
+    }
+}
+
+/// All that the smallest programs need, beside the loader's other data.
+static FIRST_ARENA: Arena<FIRST_STEP> = Arena::new();
+
+/// The first spares most other programs a system call. The second is kept for when `mmap` fails,
+/// so that the loader can still undo a `dlopen` and report the error.
+static LATER_ARENAS: [Arena<ARENA>; 2] = [Arena::new(), Arena::new()];
 
 /// The arena in use. talc writes at the end of what it is given, so it gets a little at a time.
 #[derive(Debug)]
@@ -43,19 +56,16 @@ impl Pages {
     fn next_arena(&mut self, at_least: usize) -> Option<(*mut u8, usize)> {
         let length = page_ceil(GROWTH + at_least);
         if let Some(Ok(mapping)) =
-            (self.arenas_used > 0).then(|| Mapping::new(length, READ_WRITE, Backing::Zeroes))
+            (self.arenas_used > 1).then(|| Mapping::new(length, READ_WRITE, Backing::Zeroes))
         {
             return Some((mapping.leak().start as *mut u8, length));
         }
-        let arena = (self.arenas_used < 2).then(|| {
-            ARENAS
-                .0
-                .get()
-                .cast::<u8>()
-                .wrapping_add(self.arenas_used * ARENA)
-        })?;
         self.arenas_used += 1;
-        Some((arena, ARENA))
+        self.arenas_used
+            .checked_sub(2)
+            .map_or(Some(FIRST_ARENA.bounds()), |index| {
+                LATER_ARENAS.get(index).map(Arena::bounds)
+            })
     }
 }
 
@@ -100,11 +110,6 @@ unsafe impl Source for Pages {
     }
 }
 
-/// Where the part of the heap that every program uses ends.
-pub fn end_of_first_pages() -> usize {
-    page_ceil(ARENAS.0.get().addr() + FIRST_STEP)
-}
-
 struct Small(Talc<Pages, DefaultBinning>);
 
 // SAFETY: the allocator's pointers lead only into memory that it owns.
@@ -119,19 +124,16 @@ static SMALL: Mutex<Small> = Mutex::new(Small(Talc::new(Pages {
 
 /// For a signal handler that has interrupted the allocator, and must still report an error.
 /// Blocks are taken from the front. The word counts them in its high half, and their bytes in its low.
-struct Spare(UnsafeCell<[u8; SPARE]>, AtomicUsize);
+struct Spare(Arena<SPARE>, AtomicUsize);
 
-// SAFETY: the count hands out each byte once.
-unsafe impl Sync for Spare {}
-
-static SPARE_ARENA: Spare = Spare(UnsafeCell::new([0; SPARE]), AtomicUsize::new(0));
+static SPARE_ARENA: Spare = Spare(Arena::new(), AtomicUsize::new(0));
 
 impl Spare {
     #[cold]
     fn allocate(&self, layout: Layout) -> *mut u8 {
         let room = layout.size() + layout.align();
         let offset = self.1.fetch_add(ONE_BLOCK + room, Acquire) % ONE_BLOCK;
-        let start = self.0.get().cast::<u8>().wrapping_add(offset);
+        let start = self.0.bounds().0.wrapping_add(offset);
         if offset + room <= SPARE {
             start.wrapping_add(start.align_offset(layout.align()))
         } else {
@@ -152,7 +154,7 @@ impl Spare {
     }
 
     fn holds(&self, block: *mut u8) -> bool {
-        block.addr().wrapping_sub(self.0.get().addr()) < SPARE
+        block.addr().wrapping_sub(self.0.bounds().0.addr()) < SPARE
     }
 }
 

@@ -198,6 +198,18 @@ pub fn prefault_for_writing(pages: Range<usize>) {
     };
 }
 
+/// The same for read faults.
+pub fn prefault_for_reading(pages: Range<usize>) {
+    // SAFETY: changes no contents.
+    let _ = unsafe {
+        mm::madvise(
+            pages.start as *mut _,
+            pages.len(),
+            Advice::LinuxPopulateRead,
+        )
+    };
+}
+
 /// Only a hint, which a kernel without transparent huge pages refuses.
 pub fn prefer_huge_pages(pages: Range<usize>) {
     // SAFETY: changes no contents.

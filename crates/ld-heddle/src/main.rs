@@ -40,7 +40,7 @@ static mut SCRATCH_TCB: ScratchTcb = ScratchTcb {
 
 /// Called by `_start` once the loader has relocated itself.
 unsafe extern "C" fn start(stack: *mut usize) -> ! {
-    runtime::prefault_own_data();
+    runtime::prefault_own_pages();
     // SAFETY: the kernel's stack, and memory that nothing else uses.
     let stack = unsafe {
         heddle_sys::arch::set_thread_pointer((&raw mut SCRATCH_TCB.above).cast());

@@ -1,20 +1,23 @@
 //! What the language needs where there is no standard library.
 
-use heddle_sys::heap::{self, Heap};
+use heddle_sys::heap::Heap;
 use heddle_sys::memory::{self, page_ceil};
 use heddle_sys::process::{self, STDERR};
 
 #[global_allocator]
 static HEAP: Heap = Heap;
 
-/// Takes in one call the faults of the pages that every start writes; see `layout.ld`.
-pub fn prefault_own_data() {
+/// Takes in two calls the faults of the pages that every start uses; see `layout.ld`.
+pub fn prefault_own_pages() {
     unsafe extern "C" {
+        safe static heddle_early_end: u8;
         safe static __bss_start: u8;
+        safe static heddle_early_bss_end: u8;
     }
+    memory::prefault_for_reading(crate::arch::own_address()..(&raw const heddle_early_end).addr());
     // The page size is not known yet, but a wrong guess only makes the hint fail.
     memory::prefault_for_writing(
-        page_ceil((&raw const __bss_start).addr())..heap::end_of_first_pages(),
+        page_ceil((&raw const __bss_start).addr())..(&raw const heddle_early_bss_end).addr(),
     );
 }
 

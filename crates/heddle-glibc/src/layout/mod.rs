@@ -159,7 +159,8 @@ impl Layout {
             "thread lists",
         )?;
 
-        let mut scratch = probe::Scratch::ZERO;
+        // On the heap, where the next objects reuse its pages.
+        let mut scratch = probe::Scratch::zeroed();
         // SAFETY: the caller's promise; the release and the imports are ones that the probes know.
         let prober = unsafe { Prober::attach(libc, &mut scratch)? };
         let walk = prober.phdr_walk()?;

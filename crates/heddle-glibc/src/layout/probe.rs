@@ -3,6 +3,7 @@
 //! None of the functions called needs a relocation other than the slots for the globals and the
 //! guards, or makes a system call.
 
+use alloc::boxed::Box;
 use core::ffi::CStr;
 use core::marker::PhantomData;
 use core::mem::transmute;
@@ -26,11 +27,10 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub const ZERO: Self = Self {
-        global: [0; _],
-        map: [0; _],
-        read_only: [0; _],
-    };
+    pub fn zeroed() -> Box<Self> {
+        // SAFETY: it is all integers.
+        unsafe { Box::new_zeroed().assume_init() }
+    }
 }
 
 /// Any of the probed functions. Each takes up to three integers and ignores the rest.

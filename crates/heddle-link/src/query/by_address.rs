@@ -75,6 +75,8 @@ pub fn symbol_at(object: &Object, address: usize) -> Option<&'static Sym> {
         && object.address_queries.fetch_add(1, Relaxed) % (SCANS_BEFORE_SORTING * 2)
             == SCANS_BEFORE_SORTING
         && let Some(mut state) = state::try_enter()
+        // It must never be replaced: readers of a start-up object are not counted.
+        && object.by_address.get().is_none()
     {
         object
             .by_address

@@ -34,12 +34,22 @@ pub(super) enum Miss {
 }
 
 impl Candidate {
-    pub(super) fn open(path: CString, reason: Reason) -> core::result::Result<Self, Miss> {
-        Self::examine(File::open(&path).map_err(Miss::Unopened)?, path, reason)
+    /// Takes `buffer` for the head, if the file opens.
+    pub(super) fn open(
+        path: CString,
+        reason: Reason,
+        buffer: &mut Vec<u8>,
+    ) -> core::result::Result<Self, Miss> {
+        Self::examine(
+            File::open(&path).map_err(Miss::Unopened)?,
+            path,
+            reason,
+            core::mem::take(buffer),
+        )
     }
 
     pub fn at(path: &core::ffi::CStr) -> Option<Self> {
-        Self::open(path.into(), Reason::Path).ok()
+        Self::open(path.into(), Reason::Path, &mut Vec::new()).ok()
     }
 
     /// For `fdlopen`.
@@ -55,17 +65,22 @@ impl Candidate {
             Status::of(path).is_ok_and(|named| file.status().is_ok_and(|open| open.id == named.id))
         };
         let path = target.ok().filter(is_same).unwrap_or(link);
-        Self::examine(file, path.clone(), Reason::Given).map_err(|miss| match miss {
+        Self::examine(file, path.clone(), Reason::Given, Vec::new()).map_err(|miss| match miss {
             Miss::Invalid(error) => error,
             Miss::Foreign(damage) => Error::new(&*path, damage),
             Miss::Unopened(errno) => Error::system(&*path, "cannot open shared object file", errno),
         })
     }
 
-    fn examine(file: File, path: CString, reason: Reason) -> core::result::Result<Self, Miss> {
+    fn examine(
+        file: File,
+        path: CString,
+        reason: Reason,
+        mut head: Vec<u8>,
+    ) -> core::result::Result<Self, Miss> {
         let unreadable =
             |errno| Miss::Invalid(Error::system(&*path, "cannot read file data", errno));
-        let mut head = alloc::vec![0; HEAD_SIZE];
+        head.resize(HEAD_SIZE, 0);
         let length = file.read_at(&mut head, 0).map_err(unreadable)?.len();
         head.truncate(length);
         let header = Header::parse(&head).map_err(|rejection| match rejection {

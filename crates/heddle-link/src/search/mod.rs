@@ -57,6 +57,7 @@ impl Reason {
 pub(crate) struct Search<'a> {
     pub state: &'a mut Guard,
     pub cache: &'a mut CacheFile,
+    pub buffer: &'a mut Vec<u8>,
     pub namespace: Ref<Namespace>,
     pub requester: Option<Ref<Object>>,
     /// A set-id program only preloads libraries that are set-user-id themselves.
@@ -193,7 +194,7 @@ impl Search<'_> {
         }
         let must_be_set_user_id =
             self.needs_set_user_id && settings().secure && reason != Reason::Path;
-        match Candidate::open(path, reason) {
+        match Candidate::open(path, reason, self.buffer) {
             Ok(found) => {
                 return Ok(Some(found)
                     .filter(|found| !must_be_set_user_id || found.status.is_set_user_id()));
