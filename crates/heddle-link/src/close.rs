@@ -7,6 +7,7 @@ use heddle_tls::arch::TLS;
 
 use crate::collect::{held_by, is_dying};
 use crate::debugger::Activity;
+use crate::object::Phase;
 use crate::order::{self, Purpose};
 use crate::settings::host;
 use crate::state::{self, Guard, State, hash_of_handle};
@@ -78,10 +79,17 @@ fn unload(state: &mut Guard, victims: Vec<Ref<Object>>) {
     {
         turns::await_turn(state);
         initialise::destruct(state, object);
+        if is_finished_guest(&object) {
+            state.unlocked(|| host().finish_guest(&object));
+        }
         audit::closing(state, object);
     }
     state.finalised.push(victims);
     remove_finalised(state);
+}
+
+fn is_finished_guest(object: &Object) -> bool {
+    object.namespace.is_guest && object.phase() == Phase::Finalised
 }
 
 /// A destructor may have left libc a `thread_local` destructor to call. Then all of its unload
@@ -92,6 +100,14 @@ pub(crate) fn remove_finalised(state: &mut Guard) {
     while let Some(position) = state.finalised.iter().position(is_done) {
         let victims = state.finalised.swap_remove(position);
         let namespace = victims[0].namespace;
+        let (libcs, others): (Vec<_>, Vec<_>) = victims
+            .iter()
+            .copied()
+            .filter(|object| is_finished_guest(object))
+            .partition(|object| object.is_libc);
+        for object in others.into_iter().chain(libcs) {
+            state.unlocked(|| host().release_guest(&object));
+        }
         remove(state, namespace, &victims);
         state.leave_namespace(namespace);
     }

@@ -7,6 +7,7 @@ use crate::debugger::Activity;
 use crate::namespace::BASE;
 use crate::object::Phase;
 use crate::order::{self, Purpose};
+use crate::settings::host;
 use crate::state::{self, Guard, STATE};
 use crate::turns::{self, Claim};
 use crate::{Namespace, Ref, audit, initialise};
@@ -31,6 +32,12 @@ pub extern "C" fn run_all_destructors() {
         .into_iter()
         .chain(auditors)
         .for_each(|namespace| finalise(state, namespace));
+    // Only now, as the host's destructors may have called into them.
+    let libcs: Vec<_> = state.namespaces.guest_libcs().collect();
+    libcs.iter().for_each(|libc| libc.make_permanent());
+    for libc in libcs {
+        state.unlocked(|| host().finish_guest(&libc));
+    }
     turns::end_call(state);
 }
 

@@ -48,6 +48,14 @@ pub trait Host: Sync {
     /// Runs a libc's earliest code, between relocation and constructors. Called without the lock.
     fn start_libc(&self, _libc: Ref<Object>) {}
 
+    /// Called without the lock when an unload has run the destructors of an object in a guest
+    /// namespace, and for each guest's libc at exit.
+    fn finish_guest(&self, _object: &Object) {}
+
+    /// Called without the lock once no code of a finished object, or of any other in its unload,
+    /// is to run again. A libc comes last.
+    fn release_guest(&self, _object: &Object) {}
+
     /// Runs an IFUNC resolver. Called without the lock.
     ///
     /// # Safety

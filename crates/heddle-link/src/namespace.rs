@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use heddle_sys::text;
 
+use crate::collect::is_dying;
 use crate::debugger::Rendezvous;
 use crate::index::{self, Index};
 use crate::object::Phase;
@@ -28,6 +29,8 @@ pub(crate) static BASE: AtomicRef<Namespace> = AtomicRef::new();
 pub struct Namespace {
     pub id: usize,
     pub holds_auditor: bool,
+    /// Made after the program's libc, and not for an auditor, so its libc can lean on that one.
+    pub is_guest: bool,
     pub(crate) global: Scope,
     pub(crate) rendezvous: &'static Rendezvous,
     members: RefCell<Members>,
@@ -61,6 +64,40 @@ impl Namespace {
     /// The chain, in the order of loading.
     pub fn objects(&self) -> impl Iterator<Item = Ref<Object>> + use<> {
         core::iter::successors(self.rendezvous.first(), |object| object.next())
+    }
+
+    /// Its own libc, if that is ready for calls. The caller holds the lock.
+    pub(crate) fn libc(&self) -> Option<Ref<Object>> {
+        self.objects()
+            .find(|object| object.is_libc && object.phase() >= Phase::Linked && !is_dying(object))
+    }
+
+    /// Calls `work` for every guest's libc. It runs under the linker's lock, so it must not wait
+    /// or enter the loader. Does nothing in a signal handler that has interrupted the loader.
+    pub fn for_each_guest_libc(work: impl FnMut(Ref<Object>)) {
+        if let Ok(state) = state::enter() {
+            state.namespaces.guest_libcs().for_each(work);
+        }
+    }
+
+    /// Calls `work`, without the lock, for the initialised library of this name in every namespace.
+    pub fn for_each_copy(name: &[u8], mut work: impl FnMut(Ref<Object>)) {
+        let Ok(mut state) = state::enter() else {
+            return;
+        };
+        let namespaces = state.namespaces.iter();
+        let copies: Vec<_> = namespaces
+            .filter_map(|namespace| namespace.members(&state).index.by_name(name))
+            .filter(|object| object.phase() == Phase::Ready && !is_dying(object))
+            .collect();
+        for object in &copies {
+            object.books(&state).open_count += 1;
+            object.namespace.members(&state).handles += 1;
+        }
+        state.unlocked(|| copies.iter().for_each(|&object| work(object)));
+        for object in copies {
+            close::drop_handle(&mut state, object, false);
+        }
     }
 
     pub(crate) fn members(&self, _proof_of_lock: &State) -> RefMut<'_, Members> {
@@ -154,6 +191,12 @@ impl Namespaces {
         self.0.iter().filter_map(|(_, namespace)| *namespace)
     }
 
+    pub fn guest_libcs(&self) -> impl Iterator<Item = Ref<Object>> {
+        self.iter()
+            .filter(|namespace| namespace.is_guest)
+            .filter_map(|namespace| namespace.libc())
+    }
+
     pub fn create_base(&mut self, rendezvous: &'static Rendezvous) -> Ref<Namespace> {
         self.0 = alloc::vec![(rendezvous, None)];
         let base = self.create(false);
@@ -179,6 +222,11 @@ impl Namespaces {
         let namespace = Ref::leak(Box::new(Namespace {
             id,
             holds_auditor,
+            is_guest: !holds_auditor
+                && BASE
+                    .get()
+                    .and_then(|base| base.libc())
+                    .is_some_and(|libc| libc.is_start_up),
             global: Scope::new(),
             rendezvous: self.0[id].0,
             members,

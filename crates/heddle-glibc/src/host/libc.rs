@@ -13,7 +13,7 @@ use heddle_link::{Object, Ref, fork};
 use heddle_sys::Errno;
 
 use super::tcbs::has_threads;
-use super::{CONTRACT, PROCESS};
+use super::{CONTRACT, PROCESS, guests};
 use crate::stand_ins;
 
 static PRIMARY: AtomicPtr<Object> = AtomicPtr::new(core::ptr::null_mut());
@@ -82,7 +82,12 @@ macro_rules! fork_handler {
 fork_handler! {
     before_fork => fork::prepare,
     after_fork_in_parent => fork::resume_parent,
-    after_fork_in_child => fork::resume_child,
+    after_fork_in_child => resume_child,
+}
+
+fn resume_child() {
+    fork::resume_child();
+    guests::reset_stream_locks();
 }
 
 pub(super) fn start(libc: Ref<Object>) {
@@ -116,6 +121,9 @@ pub(super) fn start(libc: Ref<Object>) {
             // ctype tables from here, and its streams must lock from the first.
             function_in::<unsafe extern "C" fn()>(&libc, "_IO_enable_locks")();
             libc.keep_tls_values();
+        }
+        if libc.namespace.is_guest {
+            guests::start(&libc);
         }
     }
 }

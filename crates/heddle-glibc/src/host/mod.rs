@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod debugger;
+pub(crate) mod guests;
 mod image;
 pub(crate) mod libc;
 pub(crate) mod sanitizers;
@@ -244,6 +245,14 @@ impl Host for Glibc {
 
     fn start_libc(&self, libc: Ref<Object>) {
         libc::start(libc);
+    }
+
+    fn finish_guest(&self, object: &Object) {
+        guests::finish(object);
+    }
+
+    fn release_guest(&self, object: &Object) {
+        guests::release(object);
     }
 
     unsafe fn resolve_indirect(&self, resolver: usize) -> usize {

@@ -4,6 +4,7 @@
 //! `RTLD_NEXT` work as ever, and libc's code is never patched.
 
 mod attributes;
+mod forwarded;
 mod locked_memory;
 mod threads;
 
@@ -21,8 +22,10 @@ enum Use {
     Own(*const ()),
     /// The same, except in an auditor's libc.
     OwnUnlessAuditor(*const ()),
-    /// The same, in the program's libc alone.
-    OwnInBase(*const ()),
+    /// The same, in a guest's libc alone.
+    OwnInGuest(*const ()),
+    /// In a guest's libc: the program's libc's function of this name.
+    PrimaryInGuest(&'static [u8]),
     /// In a compartment's libc: the program's libc's function of the same name.
     Primary,
 }
@@ -58,9 +61,16 @@ table! {
     // libc's walk holds a lock that `fork` does not reset, and knows of 16 namespaces at most.
     "dl_iterate_phdr" => Use::Own(iterate_program_headers as _),
     // A child must not inherit the locks that constructors and destructors take inside libc.
-    "fork" => Use::OwnInBase(threads::fork as _),
+    "fork" => Use::OwnUnlessAuditor(threads::fork as _),
+    "__fork" => Use::OwnInGuest(threads::fork as _),
+    "__register_atfork" => Use::OwnInGuest(forwarded::register_fork_handlers as _),
+    "daemon" => Use::OwnInGuest(forwarded::daemon as _),
+    "forkpty" => Use::OwnInGuest(forwarded::forkpty as _),
+    // These unwind through frames that may belong to any namespace.
+    "pthread_cancel" => Use::OwnUnlessAuditor(threads::cancel as _),
+    "pthread_exit" => Use::OwnUnlessAuditor(threads::exit as _),
     // Only the libc that starts a thread runs its destructors, and all share one array of keys.
-    "thrd_create" => Use::Primary,
+    "thrd_create" => Use::OwnUnlessAuditor(threads::create_c11 as _),
     "__cxa_thread_atexit_impl" => Use::Primary,
     "pthread_key_create" => Use::Primary,
     "__pthread_key_create" => Use::Primary,
@@ -76,6 +86,48 @@ table! {
     "pthread_attr_setaffinity_np" => Use::Primary,
     "pthread_attr_setsigmask_np" => Use::Primary,
     "pthread_getattr_default_np" => Use::Primary,
+    // A heap of a guest's own could not be given back, nor its caches when a thread ends.
+    "malloc" => Use::OwnInGuest(forwarded::malloc as _),
+    "__libc_malloc" => Use::OwnInGuest(forwarded::malloc as _),
+    "calloc" => Use::OwnInGuest(forwarded::calloc as _),
+    "__libc_calloc" => Use::OwnInGuest(forwarded::calloc as _),
+    "realloc" => Use::OwnInGuest(forwarded::realloc as _),
+    "__libc_realloc" => Use::OwnInGuest(forwarded::realloc as _),
+    "memalign" => Use::OwnInGuest(forwarded::memalign as _),
+    "__libc_memalign" => Use::OwnInGuest(forwarded::memalign as _),
+    "valloc" => Use::OwnInGuest(forwarded::valloc as _),
+    "__libc_valloc" => Use::OwnInGuest(forwarded::valloc as _),
+    "pvalloc" => Use::OwnInGuest(forwarded::pvalloc as _),
+    "__libc_pvalloc" => Use::OwnInGuest(forwarded::pvalloc as _),
+    "aligned_alloc" => Use::OwnInGuest(forwarded::aligned_alloc as _),
+    "free" => Use::PrimaryInGuest(b"free"),
+    "__libc_free" => Use::PrimaryInGuest(b"free"),
+    "cfree" => Use::PrimaryInGuest(b"free"),
+    "posix_memalign" => Use::PrimaryInGuest(b"posix_memalign"),
+    "malloc_usable_size" => Use::PrimaryInGuest(b"malloc_usable_size"),
+    "malloc_trim" => Use::PrimaryInGuest(b"malloc_trim"),
+    "mallinfo" => Use::PrimaryInGuest(b"mallinfo"),
+    "mallinfo2" => Use::PrimaryInGuest(b"mallinfo2"),
+    // These start threads from within libc, and the heap's owner must know of every thread.
+    "timer_create" => Use::OwnInGuest(forwarded::timer_create as _),
+    "timer_delete" => Use::OwnInGuest(forwarded::timer_delete as _),
+    "mq_notify" => Use::OwnInGuest(forwarded::mq_notify as _),
+    "aio_read" => Use::OwnInGuest(forwarded::aio_read as _),
+    "aio_read64" => Use::OwnInGuest(forwarded::aio_read as _),
+    "aio_write" => Use::OwnInGuest(forwarded::aio_write as _),
+    "aio_write64" => Use::OwnInGuest(forwarded::aio_write as _),
+    "aio_fsync" => Use::OwnInGuest(forwarded::aio_fsync as _),
+    "aio_fsync64" => Use::OwnInGuest(forwarded::aio_fsync as _),
+    "aio_cancel" => Use::OwnInGuest(forwarded::aio_cancel as _),
+    "aio_cancel64" => Use::OwnInGuest(forwarded::aio_cancel as _),
+    "aio_suspend" => Use::OwnInGuest(forwarded::aio_suspend as _),
+    "aio_suspend64" => Use::OwnInGuest(forwarded::aio_suspend as _),
+    "lio_listio" => Use::OwnInGuest(forwarded::lio_listio as _),
+    "lio_listio64" => Use::OwnInGuest(forwarded::lio_listio as _),
+    "aio_init" => Use::PrimaryInGuest(b"aio_init"),
+    "getaddrinfo_a" => Use::PrimaryInGuest(b"getaddrinfo_a"),
+    "gai_cancel" => Use::PrimaryInGuest(b"gai_cancel"),
+    "gai_suspend" => Use::PrimaryInGuest(b"gai_suspend"),
 }
 
 #[unsafe(naked)]
@@ -88,7 +140,9 @@ pub(crate) fn find(libc: &Object, query: &Query) -> Option<usize> {
         Use::Own(function) => Some(function as usize),
         _ if libc.namespace.holds_auditor => None,
         Use::OwnUnlessAuditor(function) => Some(function as usize),
-        Use::OwnInBase(function) => libc.namespace.is_base().then_some(function as usize),
+        Use::OwnInGuest(_) | Use::PrimaryInGuest(_) if !libc.namespace.is_guest => None,
+        Use::OwnInGuest(function) => Some(function as usize),
+        Use::PrimaryInGuest(name) => libc::primary()?.symbol_address(name),
         Use::Primary if libc.namespace.is_base() => None,
         Use::Primary => libc::primary()?.symbol_address(query.name),
     }

@@ -1,4 +1,4 @@
-//! Threads that run on a stack of their creator's, and `fork` among threads.
+//! The start and end of threads, and `fork` among them.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
@@ -10,18 +10,49 @@ use super::attributes::Attributes;
 use crate::arch::descriptor_offset;
 use crate::host::libc::libc_function;
 use crate::host::thread_state::{Launch, StartRoutine, ThreadState};
-use crate::host::{CONTRACT, tcbs};
+use crate::host::{CONTRACT, guests, tcbs};
 use crate::thread::Thread;
 
-unsafe extern "C" fn start_on_callers_stack(_: *mut c_void) -> *mut c_void {
+unsafe extern "C" fn start_launch(_: *mut c_void) -> *mut c_void {
+    guests::follow_locales();
     let Launch {
         routine,
         argument,
         stack_top,
         ..
     } = ThreadState::current().launch.get();
-    // SAFETY: the creator gave this stack for the purpose.
-    unsafe { call_on_stack(argument, routine.expect("set by the creator"), stack_top) }
+    let routine = routine.expect("set by the creator");
+    // SAFETY: the creator gave these for the purpose.
+    unsafe {
+        match stack_top {
+            0 => routine(argument),
+            _ => call_on_stack(argument, routine, stack_top),
+        }
+    }
+}
+
+/// Has `create` start a thread, by way of `start_launch` if there is anything to do there.
+fn launch(
+    routine: StartRoutine,
+    argument: *mut c_void,
+    stack: Option<&Attributes>,
+    create: impl FnOnce(StartRoutine) -> c_int,
+) -> c_int {
+    if stack.is_none() && !guests::have_existed() {
+        return create(routine);
+    }
+    // libc calls back on this thread for the new TCB, which then takes the launch over.
+    let launch = Launch {
+        routine: Some(routine),
+        argument,
+        stack_top: stack.map_or(0, |stack| stack.stack_top),
+        stack_size: stack.map_or(0, Attributes::requested_size),
+    };
+    let next_launch = &ThreadState::current().next_launch;
+    next_launch.set(&launch);
+    let result = create(start_launch);
+    next_launch.set(core::ptr::null());
+    result
 }
 
 pub(super) unsafe extern "C" fn create(
@@ -30,33 +61,41 @@ pub(super) unsafe extern "C" fn create(
     routine: StartRoutine,
     argument: *mut c_void,
 ) -> c_int {
+    let stack = attributes.filter(|attributes| attributes.stack_top != 0);
+    let renewed = attributes
+        .filter(|attributes| stack.is_some() || attributes.is_outdated())
+        .map(|attributes| attributes.without_stack_address());
     // SAFETY: the function's type, and `pthread_create`'s contract.
-    unsafe {
+    launch(routine, argument, stack, |routine| unsafe {
         let create = libc_function!(pthread_create: fn(*mut c_void, Option<&Attributes>, StartRoutine, *mut c_void) -> c_int);
-        let Some(attributes) = attributes.filter(|attributes| attributes.stack_top != 0) else {
-            let renewed = attributes
-                .filter(|attributes| attributes.is_outdated())
-                .map(|attributes| attributes.without_stack_address());
-            return create(thread, renewed.as_ref().or(attributes), routine, argument);
-        };
-        // libc calls back on this thread for the new TCB, which then takes the launch over.
-        let launch = Launch {
-            routine: Some(routine),
-            argument,
-            stack_top: attributes.stack_top,
-            stack_size: attributes.requested_size(),
-        };
-        let next_launch = &ThreadState::current().next_launch;
-        next_launch.set(&launch);
-        let result = create(
-            thread,
-            Some(&attributes.without_stack_address()),
-            start_on_callers_stack,
-            argument,
-        );
-        next_launch.set(core::ptr::null());
-        result
-    }
+        create(thread, renewed.as_ref().or(attributes), routine, argument)
+    })
+}
+
+/// `thrd_create`. Its routine returns an `int`, in the register that would hold a pointer.
+pub(super) unsafe extern "C" fn create_c11(
+    thread: *mut c_void,
+    routine: StartRoutine,
+    argument: *mut c_void,
+) -> c_int {
+    // SAFETY: the function's type, and `thrd_create`'s contract.
+    launch(routine, argument, None, |routine| unsafe {
+        libc_function!(thrd_create: fn(*mut c_void, StartRoutine, *mut c_void) -> c_int)(
+            thread, routine, argument,
+        )
+    })
+}
+
+pub(super) unsafe extern "C" fn cancel(thread: usize) -> c_int {
+    guests::prepare_unwinders();
+    // SAFETY: the function's type, and `pthread_cancel`'s contract.
+    unsafe { libc_function!(pthread_cancel: fn(usize) -> c_int)(thread) }
+}
+
+pub(super) unsafe extern "C" fn exit(result: *mut c_void) {
+    guests::prepare_unwinders();
+    // SAFETY: the function's type. This frame has nothing to drop.
+    unsafe { libc_function!(pthread_exit: fn(*mut c_void))(result) }
 }
 
 pub(super) unsafe extern "C" fn get_attributes(
@@ -83,9 +122,13 @@ pub(super) unsafe extern "C" fn get_attributes(
 pub(super) extern "C" fn fork() -> c_int {
     // SAFETY: the function's type.
     let fork = || unsafe { libc_function!(fork: fn() -> c_int)() };
-    if tcbs::has_threads() {
+    let child = if tcbs::has_threads() {
         heddle_link::fork::in_turn(fork)
     } else {
         fork()
+    };
+    if child == -1 {
+        guests::share_errno();
     }
+    child
 }

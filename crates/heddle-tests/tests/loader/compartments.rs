@@ -38,16 +38,16 @@ fn interface<'a>(dir: &'a Scratch, scenario: &str) -> Run<'a> {
         .arg(scenario)
 }
 
-/// Runs `rounds` of opening and closing, and watches memory where `watch` and the platform allow.
+/// Runs `rounds` of opening and closing, and watches memory where the platform allows.
 #[track_caller]
-fn assert_given_back(dir: Scratch, sources: &str, rounds: usize, watch: bool) {
+fn assert_given_back(dir: Scratch, sources: &str, rounds: usize) {
     let library = block_with(
         &dir,
         "guest",
         InitialExec,
         &format!("{sources} -DZEROS=65536"),
     );
-    let watch = (watch && Need::Native.is_met()).then_some("watch memory");
+    let watch = Need::Native.is_met().then_some("watch memory");
     namespaces(&dir, "given_back")
         .arg(library)
         .arg(rounds.to_string())
@@ -68,16 +68,15 @@ fn threads_open_and_close_them_at_once() {
 
 #[test]
 fn closing_gives_back_mappings_tls_and_id() {
-    assert_given_back(Scratch::new("compartments"), "guest.c", 1500, true);
+    assert_given_back(Scratch::new("compartments"), "guest.c", 1500);
 }
 
 /// libstdc++ has unique symbols, which pin a library in the base namespace.
 #[test]
 fn closing_gives_back_a_cxx_runtime() {
     needs!(Unwinder);
-    // What its constructor took from malloc is libc's to give back, not the loader's.
     let dir = with_cxx(Scratch::new("compartments"));
-    assert_given_back(dir, "-Wl,--no-as-needed -lguestxx", 80, false);
+    assert_given_back(dir, "-Wl,--no-as-needed -lguestxx", 80);
 }
 
 #[test]
@@ -234,4 +233,104 @@ fn one_lasts_until_released_and_closed() {
 fn a_cxx_runtime_works_over_the_hosts_libc() {
     needs!(Unwinder);
     interface(&with_cxx(folder()), "exceptions_with_shared_libc").prints(OK);
+}
+
+#[test]
+fn the_hosts_libc_can_be_shared_under_a_preloaded_allocator() {
+    needs!(SystemLibc);
+    let dir = folder();
+    for (scenario, output) in [("shared_libc", GUEST_SPEAKS), ("own_libc", OK)] {
+        interface(&dir, scenario)
+            .env("LD_PRELOAD", "libjemalloc.so.2")
+            .prints(output);
+    }
+}
+
+fn landlord(dir: &Scratch) -> Run<'_> {
+    dir.library("libtenant.so", "tenant.cc -fno-builtin");
+    dir.program("main", "landlord.c").timeout(90)
+}
+
+#[test]
+fn memory_does_not_grow_with_namespaces_or_threads_that_have_gone() {
+    needs!(Native);
+    needs!(SystemLibc);
+    let dir = Scratch::new("compartments");
+    let main = landlord(&dir);
+    for arguments in ["cycles work", "cycles use_services", "short_threads"] {
+        for outcome in main.args(arguments.split(' ')).heddle() {
+            let growth = outcome.numbers();
+            println!("{arguments}: {growth:?}");
+            assert!(
+                growth[0] < 1024 && growth[1] < 8 && growth[2] < 512,
+                "{outcome}"
+            );
+        }
+    }
+}
+
+#[test]
+fn buffered_output_survives_closing_and_exit() {
+    needs!(Unwinder);
+    let dir = Scratch::new("compartments");
+    let main = landlord(&dir);
+    for (arguments, hosts_output) in [
+        ("closed leave_output", OK),
+        ("left_open leave_output", "ok\nhost's handler\n"),
+        ("left_open leave_output call_exit", "host's handler\n"),
+        ("left_open leave_output give_up", "host's handler\n"),
+    ] {
+        for outcome in main.args(arguments.split(' ')).heddle() {
+            let expected = format!("buffered\nhandler\n{hosts_output}");
+            assert_eq!(outcome.assert_success().stdout, expected, "{outcome}");
+        }
+        assert_eq!(std::fs::read(dir.path("left")).unwrap(), b"in a file");
+    }
+}
+
+#[test]
+fn calls_served_by_the_hosts_libc_report_to_the_guests() {
+    needs!(Unwinder);
+    let dir = Scratch::new("compartments");
+    landlord(&dir)
+        .args(["left_open", "fail_with_errno", "use_helper_threads"])
+        .prints("ok\nhost's handler\n");
+}
+
+#[test]
+fn later_threads_follow_its_locale() {
+    needs!(SystemLibc);
+    let dir = Scratch::new("compartments");
+    dir.command("/usr/bin/localedef")
+        .args(["-i", "en_US", "-f", "ISO-8859-1", "./latin1"])
+        .timeout(90)
+        .stock()
+        .assert_success();
+    landlord(&dir)
+        .arg("locale")
+        .env("LOCPATH", dir.root())
+        .prints(OK);
+}
+
+#[test]
+fn fork_leaves_it_usable_and_runs_its_handlers() {
+    needs!(Unwinder);
+    let dir = Scratch::new("compartments");
+    let main = landlord(&dir);
+    main.arg("fork_handlers").prints(OK);
+    for forker in ["host", "guest"] {
+        main.args(["fork_while_busy", forker]).prints(OK);
+    }
+}
+
+#[test]
+fn an_ending_thread_unwinds_through_every_namespace() {
+    needs!(Unwinder);
+    let dir = Scratch::new("compartments");
+    let main = landlord(&dir).arg("thread_ends");
+    for how in ["exit_thread", "cancel_thread"] {
+        for whose in ["0", "2"] {
+            main.args([how, whose]).prints(OK);
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! No deadlocks, while constructors still take turns.
 
-use heddle_tests::common::Model::GlobalDynamic;
-use heddle_tests::common::{OK, block, lazy_pair};
+use heddle_tests::common::Model::{GlobalDynamic, InitialExec};
+use heddle_tests::common::{MIB, OK, block, block_with, lazy_pair};
 use heddle_tests::{Need, Run, Scratch, needs};
 
 /// A folder with the libraries that errands.h uses.
@@ -287,4 +287,45 @@ fn fork_at_any_moment() {
         .arg("at_any_moment")
         .timeout(60)
         .prints(OK);
+}
+
+#[test]
+fn a_walk_does_not_hold_back_a_closed_librarys_static_tls() {
+    let dir = Scratch::new("locks");
+    block(&dir, "big", InitialExec, 3 * MIB);
+    program(&dir, "races.c")
+        .arg("reopen_during_walk")
+        .prints(OK);
+}
+
+#[test]
+fn a_library_goes_once_a_thread_local_from_its_destructor_has() {
+    needs!(Unwinder);
+    let dir = folder();
+    dir.library("liblate.so", "late_local.cc");
+    program(&dir, "races.c").arg("late_thread_local").prints(OK);
+}
+
+#[test]
+fn a_phdr_callback_may_open_a_library_whose_constructor_waits_to_walk() {
+    program(&folder(), "races.c")
+        .arg("callback_opens_what_waits_to_walk")
+        .prints(OK);
+}
+
+#[test]
+fn a_constructor_may_join_a_thread_that_opens_the_same_library() {
+    program(&folder(), "races.c")
+        .arg("constructor_joins_its_own_opener")
+        .prints(OK);
+}
+
+#[test]
+fn a_signal_handler_that_interrupts_loading_may_fail_calls_and_exit() {
+    let dir = Scratch::new("locks");
+    block_with(&dir, "bare", GlobalDynamic, "-nostartfiles");
+    let main = program(&dir, "races.c").arg("failures_in_handler");
+    for exit_at in (1..20).chain([3000]) {
+        main.arg(exit_at.to_string()).prints(OK);
+    }
 }

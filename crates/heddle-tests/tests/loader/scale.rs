@@ -1,11 +1,12 @@
 //! Many threads, many libraries, and the memory that an idle thread costs.
 
-use heddle_tests::common::Model::{Descriptor, GlobalDynamic, InitialExec};
+use heddle_tests::common::Model::{self, Descriptor, GlobalDynamic, InitialExec};
 use heddle_tests::common::{KIB, MIB, OK, block};
 use heddle_tests::{Run, Scratch, needs};
 
 /// The most that an idle thread may cost above the stock loader's, page tables included.
 const EXTRA_BYTES: i64 = 8 << 10;
+const PAGE: i64 = 4 << 10;
 
 #[test]
 fn ten_thousand_live_threads() {
@@ -35,12 +36,13 @@ fn a_thousand_tls_libraries() {
 }
 
 #[track_caller]
-fn assert_costs_little_more(heddle: &Run, stock: &Run) {
+fn assert_costs_little_more(heddle: &Run, stock: &Run, bound: i64) {
     let stock = stock.stock().numbers()[0];
     for outcome in heddle.heddle() {
         let extra = outcome.numbers()[0] - stock;
+        println!("{extra} bytes above stock's {stock}");
         assert!(
-            extra <= EXTRA_BYTES,
+            extra <= bound,
             "{extra} bytes above stock's {stock}\n{outcome}"
         );
     }
@@ -53,25 +55,47 @@ fn an_idle_thread_costs_little() {
     let main = dir.program("main", "scale.c").arg("idle_cost");
     for stack in [0, 64 * KIB, 256 * KIB] {
         let run = main.arg(stack.to_string());
-        assert_costs_little_more(&run, &run);
+        assert_costs_little_more(&run, &run, EXTRA_BYTES);
+    }
+}
+
+/// A library with 1 MiB of `.tbss` and no other TLS.
+fn only_tbss(dir: &Scratch, stem: &str, model: Model) -> String {
+    let name = format!("lib{stem}.so");
+    dir.library(&name, &format!("../scale/tbss.c {}", model.flags()));
+    format!("./{name}")
+}
+
+#[track_caller]
+fn assert_opening_costs_little(build: fn(&Scratch, &str, Model) -> String, bound: i64) {
+    let dir = Scratch::new("tls");
+    let main = dir.program("main", "scale.c").arg("idle_cost");
+    let ordinary = build(&dir, "ordinary", GlobalDynamic);
+    let initial_exec = build(&dir, "static", InitialExec);
+    for stack in [0, 256 * KIB] {
+        for when in ["before", "after", "reloaded"] {
+            let run = main.args([&stack.to_string(), when]);
+            // The stock loader cannot load the second, and gives the first no memory until used.
+            assert_costs_little_more(&run.arg(&ordinary), &run.arg(&ordinary), bound);
+            assert_costs_little_more(&run.arg(&initial_exec), &run.arg(&ordinary), bound);
+        }
     }
 }
 
 #[test]
 fn untouched_tbss_costs_little() {
     needs!(Native);
-    let dir = Scratch::new("tls");
-    let main = dir.program("main", "scale.c").arg("idle_cost");
-    let ordinary = block(&dir, "ordinary", GlobalDynamic, MIB);
-    let initial_exec = block(&dir, "static", InitialExec, MIB);
-    for stack in [0, 256 * KIB] {
-        for when in ["before", "after", "reloaded"] {
-            let run = main.args([&stack.to_string(), when]);
-            // The stock loader cannot load the second, and gives the first no memory until used.
-            assert_costs_little_more(&run.arg(&ordinary), &run.arg(&ordinary));
-            assert_costs_little_more(&run.arg(&initial_exec), &run.arg(&ordinary));
-        }
-    }
+    assert_opening_costs_little(only_tbss, EXTRA_BYTES);
+}
+
+/// Initialised data is written into every thread, which takes a page of its own.
+#[test]
+fn untouched_tbss_beside_data_costs_a_page_more() {
+    needs!(Native);
+    assert_opening_costs_little(
+        |dir, stem, model| block(dir, stem, model, MIB),
+        EXTRA_BYTES + PAGE,
+    );
 }
 
 #[test]
@@ -79,8 +103,11 @@ fn untouched_tbss_from_start_up_costs_little() {
     needs!(Native);
     let dir = Scratch::new("tls");
     let run = dir.program("main", "scale.c").args(["idle_cost", "0"]);
-    let library = block(&dir, "block", InitialExec, MIB);
-    assert_costs_little_more(&run.env("LD_PRELOAD", library), &run);
+    let preloaded = run.env("LD_PRELOAD", only_tbss(&dir, "zeros", InitialExec));
+    assert_costs_little_more(&preloaded, &preloaded, EXTRA_BYTES);
+    // The stock loader clears the whole block, so its cost without the library is the harder bound.
+    let mixed = run.env("LD_PRELOAD", block(&dir, "block", InitialExec, MIB));
+    assert_costs_little_more(&mixed, &run, EXTRA_BYTES + PAGE);
 }
 
 /// Where huge pages are always on, one touch would otherwise cost 2 MiB.
