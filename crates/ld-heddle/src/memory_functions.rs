@@ -36,8 +36,8 @@ unsafe fn move_ends<T>(to: *mut u8, from: *const u8, length: usize) {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
     type Pair = [Block; 2];
     const PAIR: usize = size_of::<Pair>();
     // SAFETY: C's contract. The direction keeps each part from being overwritten before it is read.
@@ -63,14 +63,14 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mu
     to
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
     // SAFETY: C's contract, which is the stricter.
     unsafe { memmove(to, from, length) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memset(to: *mut u8, value: i32, length: usize) -> *mut u8 {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn memset(to: *mut u8, value: i32, length: usize) -> *mut u8 {
     let pattern = [value as u8; 2 * BLOCK];
     // SAFETY: C's contract.
     unsafe {
@@ -89,8 +89,8 @@ unsafe extern "C" fn memset(to: *mut u8, value: i32, length: usize) -> *mut u8 {
     to
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
     let mut offset = 0;
     // SAFETY: C's contract.
     unsafe {
@@ -112,14 +112,14 @@ unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) ->
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn bcmp(left: *const u8, right: *const u8, length: usize) -> i32 {
     // SAFETY: the same contract. Seen by name, the call would be turned into one to this function.
     unsafe { black_box(memcmp as unsafe extern "C" fn(_, _, _) -> _)(left, right, length) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn strlen(text: *const u8) -> usize {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn strlen(text: *const u8) -> usize {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let skipped = text.addr() % 8;
     let mut pointer = text.wrapping_sub(skipped).cast::<u64>();

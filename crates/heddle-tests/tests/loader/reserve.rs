@@ -2,7 +2,7 @@
 
 use heddle_tests::common::Model::{Descriptor, GlobalDynamic, InitialExec};
 use heddle_tests::common::{KIB, MIB, OK, block, block_with};
-use heddle_tests::{Outcome, Run, Scratch};
+use heddle_tests::{Outcome, Run, Scratch, needs};
 use std::ops::Range;
 
 const VARIABLE: &str = "HEDDLE_STATIC_TLS";
@@ -189,4 +189,22 @@ fn ordinary_libraries_need_no_reserve() {
         .args(libraries)
         .env(VARIABLE, "0")
         .prints(OK);
+}
+
+#[test]
+fn strict_overcommit_gets_the_small_reserve() {
+    needs!(Native);
+    let dir = Scratch::new("tls");
+    let library = block(&dir, "block", InitialExec, MIB);
+    dir.write("open.c", "#include <dlfcn.h>\nint main(int argc, char **argv) { return !dlopen(argv[1], RTLD_NOW); }\n");
+    let main = dir.program("main", "open.c").arg(library);
+    for (mode, status) in [("0\n", 0), ("2\n", 1)] {
+        let setting = dir.write("overcommit_memory", mode);
+        for outcome in main
+            .mount(setting, "/proc/sys/vm/overcommit_memory")
+            .heddle()
+        {
+            outcome.assert_fails(status, &[]);
+        }
+    }
 }
