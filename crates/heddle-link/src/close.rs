@@ -40,7 +40,10 @@ pub(crate) fn drop_handle(state: &mut Guard, object: Ref<Object>, is_internal: b
         members.handles = members.handles.saturating_sub(1);
     }
     object.books(state).open_count -= 1;
-    if object.books(state).open_count == 0 && !object.is_permanent() {
+    // The namespace's libc may still have the object open for itself.
+    let was_last =
+        !is_internal && !object.namespace.is_base() && object.namespace.members(state).handles == 0;
+    if (was_last || object.books(state).open_count == 0) && !object.is_permanent() {
         state.suspect(object);
         unload_unused(state);
     }

@@ -54,6 +54,8 @@ pub(crate) struct Members {
     pub label: Option<Vec<u8>>,
     pub library_path: Option<SearchPath>,
     shared: Vec<Ref<Object>>,
+    /// The serial number of the last libgcc that [`Namespace::prepare_unwinders`] saw to here.
+    prepared_unwinder: Option<usize>,
 }
 
 impl Namespace {
@@ -80,14 +82,20 @@ impl Namespace {
         }
     }
 
-    /// Calls `work`, without the lock, for the initialised library of this name in every namespace.
-    pub fn for_each_copy(name: &[u8], mut work: impl FnMut(Ref<Object>)) {
+    /// Calls `work`, without the lock, for each namespace's initialised libgcc that has not had it.
+    pub fn prepare_unwinders(mut work: impl FnMut(Ref<Object>)) {
         let Ok(mut state) = state::enter() else {
             return;
         };
         let namespaces = state.namespaces.iter();
         let copies: Vec<_> = namespaces
-            .filter_map(|namespace| namespace.members(&state).index.by_name(name))
+            .filter_map(|namespace| {
+                let members = namespace.members(&state);
+                let unwinder = members.index.by_name(b"libgcc_s.so.1")?;
+                (*unwinder.namespace == *namespace
+                    && members.prepared_unwinder != Some(unwinder.serial))
+                .then_some(unwinder)
+            })
             .filter(|object| object.phase() == Phase::Ready && !is_dying(object))
             .collect();
         for object in &copies {
@@ -96,6 +104,7 @@ impl Namespace {
         }
         state.unlocked(|| copies.iter().for_each(|&object| work(object)));
         for object in copies {
+            object.namespace.members(&state).prepared_unwinder = Some(object.serial);
             close::drop_handle(&mut state, object, false);
         }
     }

@@ -72,7 +72,7 @@ pub(crate) fn prepare_unwinders() {
         URC_END_OF_STACK
     }
     if have_existed() {
-        Namespace::for_each_copy(b"libgcc_s.so.1", |unwinder| {
+        Namespace::prepare_unwinders(|unwinder| {
             if unwinder.symbol_address(b"_Unwind_Backtrace").is_some() {
                 // SAFETY: the function's type.
                 unsafe {

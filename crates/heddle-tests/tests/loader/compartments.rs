@@ -270,6 +270,14 @@ fn memory_does_not_grow_with_namespaces_or_threads_that_have_gone() {
 }
 
 #[test]
+fn the_last_handle_may_be_to_a_library_that_libc_opened_too() {
+    needs!(SystemLibc);
+    landlord(&Scratch::new("compartments"))
+        .arg("last_handle_is_also_libcs")
+        .prints(OK);
+}
+
+#[test]
 fn buffered_output_survives_closing_and_exit() {
     needs!(Unwinder);
     let dir = Scratch::new("compartments");
