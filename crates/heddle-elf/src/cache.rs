@@ -79,9 +79,10 @@ impl<'a> Cache<'a> {
         self.section(GENERATOR_SECTION)
     }
 
+    /// The name and whatever follows its NUL, where comparing stops anyway.
     fn name(&self, entry: &[u8; ENTRY_SIZE]) -> &'a [u8] {
         u32_at(entry, 4)
-            .and_then(|offset| Strings(self.bytes).get(offset as usize))
+            .and_then(|offset| self.bytes.get(offset as usize..))
             .unwrap_or_default()
     }
 
@@ -126,6 +127,9 @@ fn compare_names(mut left: &[u8], mut right: &[u8]) -> Ordering {
                 .wrapping_add(u64::from(digit - b'0'))
         })
     }
+    let is_plain_match = |(a, b): &(&u8, &u8)| a == b && **a != 0 && !a.is_ascii_digit();
+    let common = left.iter().zip(right).take_while(is_plain_match).count();
+    (left, right) = (&left[common..], &right[common..]);
     loop {
         let [a, b] = [left, right].map(|text| text.first().copied().unwrap_or(0));
         let order = match (a.is_ascii_digit(), b.is_ascii_digit()) {

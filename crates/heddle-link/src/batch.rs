@@ -255,7 +255,16 @@ impl Batch {
             file,
             is_rebased: false,
         };
-        let mut object = Object::new(Image::map(candidate, headers, segments)?, identity)?;
+        // The kernel hands out addresses downwards, and during start-up to nobody else.
+        let previous = self
+            .new
+            .last()
+            .filter(|last| self.options.is_start_up && last.role == Role::Library);
+        let free_below = previous.map(|previous| previous.image.extent().start);
+        let mut object = Object::new(
+            Image::map(candidate, headers, segments, free_below)?,
+            identity,
+        )?;
         if role == Role::Library && object.dynamic.has_flag_1(DF_1_PIE) {
             return Err(refuse(
                 "cannot dynamically load position-independent executable",

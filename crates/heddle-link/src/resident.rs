@@ -122,7 +122,7 @@ impl Foreign {
         )
         .ok()?;
         Self::new(
-            Image::map(&candidate, records(&header_bytes), segments).ok()?,
+            Image::map(&candidate, records(&header_bytes), segments, None).ok()?,
             false,
         )
     }

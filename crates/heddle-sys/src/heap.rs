@@ -19,6 +19,7 @@ const ARENA: usize = 128 << 10;
 const SPARE: usize = 16 << 10;
 const ONE_BLOCK: usize = 1 << 32;
 const GROWTH: usize = 512 << 10;
+const SMALLEST_STEP: usize = 11 << 10;
 const FIRST_STEP: usize = 21 << 10;
 
 struct Arena<const SIZE: usize>(UnsafeCell<[u8; SIZE]>);
@@ -80,7 +81,7 @@ unsafe impl Source for Pages {
             FIRST_STEP
         } else {
             (total / 32)
-                .min(LARGE / 2)
+                .clamp(SMALLEST_STEP, LARGE / 2)
                 .max(layout.size() / 2 + layout.align())
         };
         let after = |start: *mut u8| start.map_addr(|start| page_ceil(start + step));

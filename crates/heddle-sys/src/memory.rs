@@ -112,7 +112,7 @@ impl Mapping {
         Ok(Self(start..start + length))
     }
 
-    /// Maps something else over part of this mapping.
+    /// Maps something else over part of this mapping, or adds it at the end if that is free.
     pub fn replace(
         &mut self,
         range: Range<usize>,
@@ -120,14 +120,24 @@ impl Mapping {
         backing: Backing,
         populate: bool,
     ) -> io::Result<()> {
-        assert!(self.0.start <= range.start && range.end <= self.0.end);
-        let flags = if populate {
-            MapFlags::FIXED | MapFlags::POPULATE
+        let mut flags = if populate {
+            MapFlags::POPULATE
         } else {
-            MapFlags::FIXED
+            MapFlags::empty()
         };
-        // SAFETY: the range lies in this mapping, which is borrowed exclusively.
-        unsafe { map(range.start, range.len(), protection, backing, flags) }.map(drop)
+        let is_inside = self.0.start <= range.start && range.end <= self.0.end;
+        if !is_inside && range.start != self.0.end {
+            return Err(io::Errno::RANGE);
+        }
+        flags.set(MapFlags::FIXED, is_inside);
+        // SAFETY: it is only fixed within this mapping, which is borrowed exclusively.
+        let start = unsafe { map(range.start, range.len(), protection, backing, flags) }?;
+        if start != range.start {
+            drop(Self(start..start + range.len()));
+            return Err(io::Errno::EXIST);
+        }
+        self.0.end = self.0.end.max(range.end);
+        Ok(())
     }
 
     pub fn range(&self) -> Range<usize> {

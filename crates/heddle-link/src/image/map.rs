@@ -37,29 +37,64 @@ pub(super) fn early_pages(segments: &Segments) -> Range<usize> {
     start..relro.end + page_size()
 }
 
-pub(super) fn map_segments(candidate: &Candidate, segments: &Segments) -> Result<Mapping, Errno> {
-    let (file, is_fixed) = (&candidate.file, candidate.header.is_fixed);
+/// The kernel aligns larger files for huge pages, so it chooses their places itself.
+const LARGEST_TO_PLACE: usize = 2 << 20;
+
+/// `free_below` is an address under which there is likely to be room. Then the data need not be
+/// reserved first, and carving it out of a reservation is the dearest step.
+pub(super) fn map_segments(
+    candidate: &Candidate,
+    segments: &Segments,
+    free_below: Option<usize>,
+) -> Result<Mapping, Errno> {
     let (extent, first) = (segments.extent(), &segments.loads[0]);
     let pages = page_floor(extent.start)..page_ceil(extent.end);
-    // One mapping reserves the whole range, and serves every segment that looks like the first.
-    let is_plain = is_fixed || segments.alignment == page_size();
-    let mut mapping = if is_plain {
-        Mapping::near(
-            pages.start,
-            pages.len(),
-            protection_of(first),
-            Backing::File(file, page_floor(first.offset) as u64),
-        )?
-    } else {
-        Mapping::aligned(
-            pages.len(),
-            segments.alignment,
-            pages.start,
-            Protection::empty(),
-        )?
-    };
-    let base = mapping.range().start.wrapping_sub(pages.start);
-    if is_fixed && base != 0 {
+    let (protection, backing) = (
+        protection_of(first),
+        Backing::File(&candidate.file, page_floor(first.offset) as u64),
+    );
+    if !candidate.header.is_fixed && segments.alignment != page_size() {
+        return fill(
+            Mapping::aligned(
+                pages.len(),
+                segments.alignment,
+                pages.start,
+                Protection::empty(),
+            )?,
+            false,
+            candidate,
+            segments,
+        );
+    }
+    if let Some(hint) = free_below.and_then(|limit| limit.checked_sub(pages.len()))
+        && let [.., before, data] = &segments.loads[..]
+        && data.writable
+        && page_ceil(before.end) <= page_floor(data.start)
+        && pages.start == 0
+        && pages.len() < LARGEST_TO_PLACE
+        && let Ok(mapping) = Mapping::near(hint, page_floor(data.start), protection, backing)
+            .and_then(|head| fill(head, true, candidate, segments))
+    {
+        return Ok(mapping);
+    }
+    fill(
+        Mapping::near(pages.start, pages.len(), protection, backing)?,
+        true,
+        candidate,
+        segments,
+    )
+}
+
+/// If `is_plain`, the mapping shows the file, and so serves every segment that looks like the first.
+fn fill(
+    mut mapping: Mapping,
+    is_plain: bool,
+    candidate: &Candidate,
+    segments: &Segments,
+) -> Result<Mapping, Errno> {
+    let (file, first) = (&candidate.file, &segments.loads[0]);
+    let base = mapping.range().start.wrapping_sub(page_floor(first.start));
+    if candidate.header.is_fixed && base != 0 {
         return Err(Errno::NOMEM);
     }
     let mut mapped_to = mapping.range().start;
@@ -72,6 +107,7 @@ pub(super) fn map_segments(candidate: &Candidate, segments: &Segments) -> Result
         let shares_a_page = start < mapped_to;
         let is_served = is_plain
             && !shares_a_page
+            && start < mapping.range().end
             && (core::ptr::eq(load, first) || !settings().under_valgrind)
             && protection_of(load) == protection_of(first)
             && load.start.wrapping_sub(load.offset) == first.start.wrapping_sub(first.offset);

@@ -74,6 +74,7 @@ impl Image {
         candidate: &Candidate,
         headers: &[ProgramHeader],
         segments: Segments,
+        free_below: Option<usize>,
     ) -> Result<Self> {
         let Header {
             entry,
@@ -81,7 +82,7 @@ impl Image {
             program_headers_size: size,
             ..
         } = candidate.header;
-        let mapping = map_segments(candidate, &segments).map_err(|errno| {
+        let mapping = map_segments(candidate, &segments, free_below).map_err(|errno| {
             Error::system(
                 &*candidate.path,
                 "failed to map segment from shared object",
