@@ -43,7 +43,7 @@ need_rust() {
 need_test_packages() {
   need_rust
   need_packages bubblewrap g++ clang libclang-rt-dev lld musl-tools patchelf qemu-user \
-    curl default-jdk-headless ffmpeg git nodejs openssl perl python3 \
+    curl default-jdk-headless ffmpeg git locales nodejs openssl perl python3 \
     gdb linux-perf strace valgrind libc6-dbg libjemalloc2 libtcmalloc-minimal4
   bwrap --dev-bind / / true ||
     die "the tests need private mount namespaces. Run a container with --privileged."

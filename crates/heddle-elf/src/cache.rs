@@ -107,6 +107,7 @@ impl<'a> Cache<'a> {
                     capabilities as u32 as usize * 4,
                 )?;
                 let level = (capabilities >> 32 & ISA_LEVEL_MASK) as u32;
+                // The stock loader counts this offset from the file's start, so behind an old table no folder matches.
                 Some((
                     path,
                     Requirement::Folder(Strings(self.file).get(folder as usize)?, level),

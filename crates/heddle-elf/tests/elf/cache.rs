@@ -5,8 +5,8 @@ use heddle_elf::cache::{Cache, Requirement};
 use crate::samples::{CACHES, Sample, ldconfig, output_of};
 
 /// Gives the number of names.
-fn compare_with_ldconfig(sample: &Sample, printed: &Sample) -> usize {
-    let listing = output_of(ldconfig().arg("-pC").arg(&printed.path));
+fn compare_with_ldconfig(sample: &Sample) -> usize {
+    let listing = output_of(ldconfig().arg("-pC").arg(&sample.path));
     let cache = Cache::parse(&sample.bytes).unwrap();
     // A line is `name (libc6,x86-64, hwcap: "folder") => path`.
     let entries = listing.lines().filter_map(|line| {
@@ -54,14 +54,13 @@ fn compare_with_ldconfig(sample: &Sample, printed: &Sample) -> usize {
 #[test]
 fn the_systems_cache_reads_as_ldconfig_prints_it() {
     let sample = Sample::read("/etc/ld.so.cache".into());
-    assert!(compare_with_ldconfig(&sample, &sample) > 10);
+    assert!(compare_with_ldconfig(&sample) > 10);
 }
 
 #[test]
 fn both_formats_read_as_ldconfig_prints_them() {
     for sample in &*CACHES {
-        // ldconfig misprints the names of folders in the older format.
-        assert_eq!(compare_with_ldconfig(sample, &CACHES[0]), 6);
+        assert_eq!(compare_with_ldconfig(sample), 6);
     }
 }
 
