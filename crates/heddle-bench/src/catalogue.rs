@@ -152,13 +152,7 @@ fn micro(source: &'static str, inputs: &[Input]) -> Work {
 
 impl Group {
     fn new(name: &'static str, title: &'static str, rows: Vec<Row>) -> Self {
-        Self {
-            name,
-            title,
-            rows,
-            summary: Summary::None,
-            charted: true,
-        }
+        Self { name, title, rows, summary: Summary::None, charted: true }
     }
 
     fn with_mean(mut self, target: Target) -> Self {
@@ -190,11 +184,7 @@ fn program_groups() -> Vec<Group> {
         let work = Work::SelfTimed(Program::System("python3", arguments));
         row(name, work, Target::None)
     };
-    let ways = [
-        ("interp", Way::Interpreter),
-        ("command", Way::Command),
-        ("run", Way::Audit),
-    ];
+    let ways = [("interp", Way::Interpreter), ("command", Way::Command), ("run", Way::Audit)];
     let ways = [("true", TRUE), ("curl", CURL)].map(|(name, program)| {
         ways.map(|(label, way)| {
             let work = Work::WholeRun(program, way);
@@ -310,10 +300,6 @@ fn micro_groups() -> Vec<Group> {
                 case("bursts-of-32", "threads.c", &[Number(32)], 1.0),
             ],
         ),
-        Group::new(
-            "throw",
-            "C++ throw and catch",
-            vec![case("4-frames", "throw.cc", &[], 1.0)],
-        ),
+        Group::new("throw", "C++ throw and catch", vec![case("4-frames", "throw.cc", &[], 1.0)]),
     ]
 }

@@ -87,22 +87,15 @@ mod tests {
     fn selected(line: &str) -> Result<String> {
         let mut groups = crate::catalogue::groups();
         Options::parse(line.split(' ').map(OsString::from))?.select(&mut groups)?;
-        let names = groups
-            .iter()
-            .flat_map(|g| g.rows.iter().map(|row| format!("{}/{}", g.name, row.name)));
+        let names =
+            groups.iter().flat_map(|g| g.rows.iter().map(|row| format!("{}/{}", g.name, row.name)));
         Ok(names.collect::<Vec<_>>().join(" "))
     }
 
     #[test]
     fn selects_groups_and_rows() {
-        assert_eq!(
-            selected("--only start/gdb dlopen --quick").unwrap(),
-            "start/gdb dlopen/1000"
-        );
-        assert_eq!(
-            selected("--quick --only dlopen/10000").unwrap(),
-            "dlopen/10000"
-        );
+        assert_eq!(selected("--only start/gdb dlopen --quick").unwrap(), "start/gdb dlopen/1000");
+        assert_eq!(selected("--quick --only dlopen/10000").unwrap(), "dlopen/10000");
     }
 
     #[test]

@@ -42,9 +42,7 @@ pub fn summary(group: &Group, outcomes: &[Outcome]) -> Option<String> {
         (&Summary::Mean(rows, target), _) if rows == outcomes.len() => {
             let mean = geometric_mean(outcomes.iter().map(Outcome::ratio));
             let verdict = verdict(target, mean, 1.0);
-            Some(format!(
-                "| geometric mean | | | | {mean:.2}x | | {verdict} |"
-            ))
+            Some(format!("| geometric mean | | | | {mean:.2}x | | {verdict} |"))
         }
         (Summary::Growth(meaning), [first, second]) => {
             let musl = first.musl.zip(second.musl);

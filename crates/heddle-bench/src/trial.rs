@@ -39,17 +39,11 @@ impl<'a> Trial<'a> {
                 command.stdout(Stdio::null());
                 command
             }
-            Work::Micro {
-                source, ref inputs, ..
-            } => micro(workshop, side, source, inputs)?,
+            Work::Micro { source, ref inputs, .. } => micro(workshop, side, source, inputs)?,
         };
         let home = workshop.home(side);
         empty(&home)?;
-        Ok(Self {
-            work,
-            command,
-            home,
-        })
+        Ok(Self { work, command, home })
     }
 
     /// Runs once. The result is in KiB for memory, else in nanoseconds.
@@ -99,11 +93,7 @@ fn write_back(path: &Path) -> Result<()> {
 
 /// Only a program entered by PT_INTERP names the side's own loader.
 fn interpreter(side: Side, way: Way) -> Side {
-    if way == Way::Interpreter {
-        side
-    } else {
-        Side::Stock
-    }
+    if way == Way::Interpreter { side } else { Side::Stock }
 }
 
 fn command(workshop: &Workshop, side: Side, path: &Path, way: Way) -> Command {
@@ -156,9 +146,9 @@ fn micro(workshop: &Workshop, side: Side, source: &str, inputs: &[Input]) -> Res
     for input in inputs {
         match *input {
             Input::Number(number) => command.arg(number.to_string()),
-            Input::Plugins(count) => command
-                .arg(workshop.plugins(side, count)?)
-                .arg(count.to_string()),
+            Input::Plugins(count) => {
+                command.arg(workshop.plugins(side, count)?).arg(count.to_string())
+            }
             Input::Library(source, flags) => command.arg(workshop.library(side, source, flags)?),
         };
     }

@@ -81,17 +81,11 @@ impl Workshop {
         for input in fs::read_dir(INPUTS)? {
             recipe_time = recipe_time.max(modified(&input?.path())?);
         }
-        let workshop = Self {
-            root: target.join("heddle-bench"),
-            recipe_time,
-            unsettled: Cell::new(false),
-        };
+        let workshop =
+            Self { root: target.join("heddle-bench"), recipe_time, unsettled: Cell::new(false) };
         let loader = loader.map_or_else(|| build_loader(target), |path| Ok(path.into()))?;
         // Both loaders are copies, so that they share a file system and a history in its cache.
-        for (side, source) in [
-            (Side::Stock, Path::new(STOCK_LOADER)),
-            (Side::Heddle, &loader),
-        ] {
+        for (side, source) in [(Side::Stock, Path::new(STOCK_LOADER)), (Side::Heddle, &loader)] {
             workshop.remake(&workshop.loader(side), |copy| {
                 fs::copy(source, copy).map_err(|e| format!("{}: {e}", source.display()))?;
                 Ok(())
@@ -150,9 +144,7 @@ impl Workshop {
         if !self.is_fresh(&path, SystemTime::UNIX_EPOCH) {
             self.remake(&path, |out| {
                 let mut command = Command::new(side.compiler(source));
-                command
-                    .current_dir(INPUTS)
-                    .args(["-O2", "-Wall", "-pthread", source]);
+                command.current_dir(INPUTS).args(["-O2", "-Wall", "-pthread", source]);
                 output(command.args(flags).arg("-o").arg(out)).map(drop)
             })?;
         }
@@ -169,10 +161,8 @@ impl Workshop {
 
     /// A folder with at least `count` plugins.
     pub fn plugins(&self, side: Side, count: usize) -> Result<PathBuf> {
-        let flags = [
-            "-Wl,-soname,libplugin00000.so",
-            "-Wl,--version-script=plugin.map,--hash-style=gnu",
-        ];
+        let flags =
+            ["-Wl,-soname,libplugin00000.so", "-Wl,--version-script=plugin.map,--hash-style=gnu"];
         let template = fs::read(self.library(side, "plugin.c", &flags)?)?;
         let folder = self.built(side).join("plugins");
         fs::create_dir_all(&folder)?;
@@ -194,10 +184,7 @@ impl Workshop {
     /// An empty program that needs `count` libraries.
     pub fn generated(&self, side: Side, count: usize) -> Result<PathBuf> {
         let folder = self.plugins(side, count)?.display().to_string();
-        let mut flags = vec![
-            format!("-L{folder}"),
-            format!("-Wl,--no-as-needed,-rpath,{folder}"),
-        ];
+        let mut flags = vec![format!("-L{folder}"), format!("-Wl,--no-as-needed,-rpath,{folder}")];
         flags.extend((0..count).map(|number| format!("-lplugin{number:05}")));
         let program = self.compile(side, &format!("needs-{count}"), "empty.c", &flags)?;
         self.adopt(side, &program)

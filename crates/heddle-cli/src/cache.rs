@@ -23,9 +23,7 @@ struct Plan {
 
 pub fn folder() -> Result<PathBuf> {
     let values = ["XDG_CACHE_HOME", "HOME"].map(env::var_os);
-    let homes = values
-        .each_ref()
-        .map(|value| value.as_deref().map(OsStrExt::as_bytes));
+    let homes = values.each_ref().map(|value| value.as_deref().map(OsStrExt::as_bytes));
     launch_plan::folder(homes)
         .map(|folder| OsString::from_vec(folder).into())
         .context("there is no cache folder; set HOME or XDG_CACHE_HOME to an absolute path")
@@ -46,9 +44,7 @@ fn as_plan(entry: DirEntry) -> Option<Plan> {
 fn plans_in(folder: &Path) -> io::Result<Vec<Plan>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries?
-            .filter_map(|entry| entry.map(as_plan).transpose())
-            .collect(),
+        entries => entries?.filter_map(|entry| entry.map(as_plan).transpose()).collect(),
     }
 }
 

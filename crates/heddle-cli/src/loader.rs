@@ -39,16 +39,10 @@ pub fn own_path() -> Result<PathBuf> {
 fn check(path: &Path) -> Result<()> {
     let mut head = [0; size_of::<FileHeader>()];
     File::open(path)?.read_exact(&mut head)?;
-    ensure!(
-        Header::parse(&head).is_ok(),
-        "it is not a program for this machine"
-    );
+    ensure!(Header::parse(&head).is_ok(), "it is not a program for this machine");
     // This also fails on a `noexec` mount, where the stock loader would carry on without Heddle.
     let path = c_string(path.as_os_str().as_bytes());
-    ensure!(
-        access(&*path, Access::EXEC_OK).is_ok(),
-        "it may not be executed"
-    );
+    ensure!(access(&*path, Access::EXEC_OK).is_ok(), "it may not be executed");
     Ok(())
 }
 

@@ -25,15 +25,13 @@ fn closing_sections(command: &Command, related: &[String]) -> Roff {
     let help = command.get_after_help().map(ToString::to_string);
     for paragraph in help.iter().flat_map(|help| help.split("\n\n")) {
         let (heading, lines) = paragraph.split_once(":\n").unwrap_or(("Notes", paragraph));
-        roff.control("SH", [&*heading.to_uppercase()])
-            .control("nf", []);
+        roff.control("SH", [&*heading.to_uppercase()]).control("nf", []);
         for line in lines.lines() {
             roff.text([roman(line.trim_start())]);
         }
         roff.control("fi", []);
     }
-    roff.control("SH", ["SEE ALSO"])
-        .text([roman(related.join(", "))]);
+    roff.control("SH", ["SEE ALSO"]).text([roman(related.join(", "))]);
     roff
 }
 
@@ -54,9 +52,7 @@ fn write_pages(command: &Command, folder: &Path, related: &[String]) -> io::Resu
     fs::write(folder.join(man.get_filename()), page)?;
     let name = command.get_display_name().unwrap_or(command.get_name());
     let related = [&[format!("{name}(1)")], related].concat();
-    command
-        .get_subcommands()
-        .try_for_each(|subcommand| write_pages(subcommand, folder, &related))
+    command.get_subcommands().try_for_each(|subcommand| write_pages(subcommand, folder, &related))
 }
 
 pub fn pages(folder: &Path) -> Result<Verdict> {

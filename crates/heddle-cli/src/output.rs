@@ -20,10 +20,7 @@ pub fn styled(style: Style, text: impl Display) -> String {
 
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = anstream::stdout().lock();
-    stdout
-        .write_all(text.as_ref())
-        .and_then(|()| stdout.flush())
-        .context("cannot write the output")
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).context("cannot write the output")
 }
 
 pub fn complain(error: &anyhow::Error) {

@@ -79,10 +79,7 @@ fn fail(status: i32, error: anyhow::Error) -> ! {
 
 /// The standard library's `exec` would reset SIGPIPE.
 fn replace_process(command: &[OsString]) -> io::Error {
-    let words: Vec<_> = command
-        .iter()
-        .map(|word| c_string(word.as_bytes()))
-        .collect();
+    let words: Vec<_> = command.iter().map(|word| c_string(word.as_bytes())).collect();
     let pointers = words.iter().map(|word| word.as_ptr());
     let list: Vec<_> = pointers.chain([ptr::null()]).collect();
     // SAFETY: a list of C strings that ends in null.
@@ -115,8 +112,5 @@ pub fn exec(command: &[OsString]) -> ! {
         _ => NOT_EXECUTABLE,
     };
     let advice = advice(program, &error);
-    fail(
-        status,
-        anyhow!("cannot run {}: {error}\n  {advice}", shown(program)),
-    )
+    fail(status, anyhow!("cannot run {}: {error}\n  {advice}", shown(program)))
 }

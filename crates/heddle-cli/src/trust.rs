@@ -15,11 +15,7 @@ pub fn weak_point(
 ) -> io::Result<Option<PathBuf>> {
     let real = path.canonicalize()?;
     let is_exempt = |part: &&Path| exempt.is_some_and(|exempt| exempt.starts_with(part));
-    for part in path
-        .ancestors()
-        .chain(real.ancestors())
-        .filter(|part| !is_exempt(part))
-    {
+    for part in path.ancestors().chain(real.ancestors()).filter(|part| !is_exempt(part)) {
         let status = part.metadata()?;
         let is_sticky = status.is_dir() && status.mode() & libc::S_ISVTX != 0;
         if ![0, user].contains(&status.uid()) || status.mode() & writers != 0 && !is_sticky {

@@ -49,11 +49,7 @@ impl<'a> Cache<'a> {
             )?;
         }
         let count = u32_at(bytes.strip_prefix(MAGIC)?, 0)? as usize;
-        Some(Self {
-            bytes,
-            file,
-            entries: bytes.get(HEADER_SIZE..)?.as_chunks().0.get(..count)?,
-        })
+        Some(Self { bytes, file, entries: bytes.get(HEADER_SIZE..)?.as_chunks().0.get(..count)? })
     }
 
     fn section(&self, tag: u32) -> Option<&'a [u8]> {
@@ -61,17 +57,10 @@ impl<'a> Cache<'a> {
             .file
             .get(u32_at(self.bytes, 32)? as usize..)
             .filter(|bytes| u32_at(bytes, 0) == Some(EXTENSION_MAGIC))?;
-        let sections = directory
-            .get(8..)?
-            .as_chunks::<16>()
-            .0
-            .get(..u32_at(directory, 4)? as usize)?;
-        let section = sections
-            .iter()
-            .find(|section| u32_at(*section, 0) == Some(tag))?;
-        self.file
-            .get(u32_at(section, 8)? as usize..)?
-            .get(..u32_at(section, 12)? as usize)
+        let sections =
+            directory.get(8..)?.as_chunks::<16>().0.get(..u32_at(directory, 4)? as usize)?;
+        let section = sections.iter().find(|section| u32_at(*section, 0) == Some(tag))?;
+        self.file.get(u32_at(section, 8)? as usize..)?.get(..u32_at(section, 12)? as usize)
     }
 
     /// The name and release of the `ldconfig` that wrote it.
@@ -81,17 +70,13 @@ impl<'a> Cache<'a> {
 
     /// The name and whatever follows its NUL, where comparing stops anyway.
     fn name(&self, entry: &[u8; ENTRY_SIZE]) -> &'a [u8] {
-        u32_at(entry, 4)
-            .and_then(|offset| self.bytes.get(offset as usize..))
-            .unwrap_or_default()
+        u32_at(entry, 4).and_then(|offset| self.bytes.get(offset as usize..)).unwrap_or_default()
     }
 
     /// The paths listed for `name` on this machine, in the file's order.
     pub fn find(&self, name: &[u8]) -> impl Iterator<Item = (&'a CStr, Requirement<'a>)> {
         let order = move |entry: &[u8; ENTRY_SIZE]| compare_names(self.name(entry), name);
-        let first = self
-            .entries
-            .partition_point(|entry| order(entry) == Ordering::Greater);
+        let first = self.entries.partition_point(|entry| order(entry) == Ordering::Greater);
         self.entries[first..]
             .iter()
             .take_while(move |entry| order(entry) == Ordering::Equal)
@@ -102,16 +87,11 @@ impl<'a> Cache<'a> {
                 if capabilities >> 32 & !ISA_LEVEL_MASK != NAMES_FOLDER >> 32 {
                     return Some((path, Requirement::Legacy(capabilities)));
                 }
-                let folder = u32_at(
-                    self.section(HWCAPS_SECTION)?,
-                    capabilities as u32 as usize * 4,
-                )?;
+                let folder =
+                    u32_at(self.section(HWCAPS_SECTION)?, capabilities as u32 as usize * 4)?;
                 let level = (capabilities >> 32 & ISA_LEVEL_MASK) as u32;
                 // The stock loader counts this offset from the file's start, so behind an old table no folder matches.
-                Some((
-                    path,
-                    Requirement::Folder(Strings(self.file).get(folder as usize)?, level),
-                ))
+                Some((path, Requirement::Folder(Strings(self.file).get(folder as usize)?, level)))
             })
     }
 }
@@ -123,9 +103,7 @@ fn compare_names(mut left: &[u8], mut right: &[u8]) -> Ordering {
             text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
         *text = rest;
         digits.iter().fold(0u64, |number, digit| {
-            number
-                .wrapping_mul(10)
-                .wrapping_add(u64::from(digit - b'0'))
+            number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'))
         })
     }
     let is_plain_match = |(a, b): &(&u8, &u8)| a == b && **a != 0 && !a.is_ascii_digit();

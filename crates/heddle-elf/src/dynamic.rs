@@ -84,9 +84,7 @@ impl<'a> Dynamic<'a> {
         rebased_by: usize,
     ) -> Result<Self, Damage> {
         let entries: &[Dyn] = records(section);
-        let count = entries
-            .iter()
-            .position(|entry| entry.d_tag.get(NATIVE) == format::DT_NULL);
+        let count = entries.iter().position(|entry| entry.d_tag.get(NATIVE) == format::DT_NULL);
         let mut dynamic = Self {
             entries: &entries[..count.ok_or("dynamic section has no end")?],
             rebased_by,
@@ -106,14 +104,10 @@ impl<'a> Dynamic<'a> {
                 _ => dynamic.record(tag, value)?,
             }
         }
-        dynamic.strings = Strings(
-            strings
-                .bytes(contents)
-                .ok_or("string table lies outside the file")?,
-        );
-        dynamic.soname = soname
-            .map(|offset| dynamic.strings.get(offset).ok_or(BAD_STRING))
-            .transpose()?;
+        dynamic.strings =
+            Strings(strings.bytes(contents).ok_or("string table lies outside the file")?);
+        dynamic.soname =
+            soname.map(|offset| dynamic.strings.get(offset).ok_or(BAD_STRING)).transpose()?;
         dynamic
             .names(|tag| matches!(tag, format::DT_RPATH | format::DT_RUNPATH).then_some(()))
             .try_for_each(|path| path.map(drop))?;
@@ -197,10 +191,7 @@ impl<'a> Dynamic<'a> {
     }
 
     fn last_name(&self, wanted: DynamicTag) -> Option<&'a [u8]> {
-        self.names(|tag| (tag == wanted).then_some(()))
-            .flatten()
-            .last()
-            .map(|((), name)| name)
+        self.names(|tag| (tag == wanted).then_some(())).flatten().last().map(|((), name)| name)
     }
 
     pub fn runpath(&self) -> Option<&'a [u8]> {
@@ -209,8 +200,7 @@ impl<'a> Dynamic<'a> {
 
     /// A `DT_RUNPATH` cancels it.
     pub fn rpath(&self) -> Option<&'a [u8]> {
-        self.last_name(format::DT_RPATH)
-            .filter(|_| self.runpath().is_none())
+        self.last_name(format::DT_RPATH).filter(|_| self.runpath().is_none())
     }
 
     pub fn dependencies(

@@ -16,9 +16,7 @@ pub const fn gnu_hash(mut name: &[u8]) -> u32 {
         let word = u64::from_le_bytes(*word);
         let pairs = (word & BYTES) * 33 + (word >> 8 & BYTES);
         let quads = (pairs & PAIRS) * (33 * 33) + (pairs >> 16 & PAIRS);
-        let all = (quads as u32)
-            .wrapping_mul(33u32.pow(4))
-            .wrapping_add((quads >> 32) as u32);
+        let all = (quads as u32).wrapping_mul(33u32.pow(4)).wrapping_add((quads >> 32) as u32);
         hash = hash.wrapping_mul(33u32.wrapping_pow(8)).wrapping_add(all);
         name = rest;
     }
@@ -48,22 +46,13 @@ pub struct Bloom<'a> {
 }
 
 impl Bloom<'_> {
-    const ALL: Self = Self {
-        words: &[[0xff; 8]],
-        shift: 0,
-    };
-    const NONE: Self = Self {
-        words: &[[0; 8]],
-        shift: 0,
-    };
+    const ALL: Self = Self { words: &[[0xff; 8]], shift: 0 };
+    const NONE: Self = Self { words: &[[0; 8]], shift: 0 };
 
     #[inline]
     pub fn admits(&self, hash: u32) -> bool {
         let index = (hash / 64) as usize & self.words.len().wrapping_sub(1);
-        let word = self
-            .words
-            .get(index)
-            .map_or(0, |word| u64::from_ne_bytes(*word));
+        let word = self.words.get(index).map_or(0, |word| u64::from_ne_bytes(*word));
         word >> (hash % 64) & word >> (hash.wrapping_shr(self.shift) % 64) & 1 != 0
     }
 }
@@ -113,19 +102,11 @@ impl<'a> HashTable<'a> {
         };
         let bloom_words = bloom_words.filter(|count| count.is_power_of_two())? as usize;
         let (bloom, rest) = bytes.get(16..)?.split_at_checked(bloom_words * 8)?;
-        let (buckets, chains) = rest
-            .as_chunks()
-            .0
-            .split_at_checked(bucket_count.get() as usize)?;
-        let bloom = Bloom {
-            words: bloom.as_chunks().0,
-            shift: shift?,
-        };
+        let (buckets, chains) = rest.as_chunks().0.split_at_checked(bucket_count.get() as usize)?;
+        let bloom = Bloom { words: bloom.as_chunks().0, shift: shift? };
         Some(Self {
             bloom,
-            style: Style::Gnu {
-                first_symbol: first_symbol? as usize,
-            },
+            style: Style::Gnu { first_symbol: first_symbol? as usize },
             bucket_count,
             buckets,
             chains,
@@ -136,19 +117,10 @@ impl<'a> HashTable<'a> {
         let Some(bucket_count) = NonZeroU32::new(u32_at(bytes, 0)?) else {
             return Some(Self::default());
         };
-        let (buckets, rest) = bytes
-            .get(8..)?
-            .as_chunks()
-            .0
-            .split_at_checked(bucket_count.get() as usize)?;
+        let (buckets, rest) =
+            bytes.get(8..)?.as_chunks().0.split_at_checked(bucket_count.get() as usize)?;
         let chains = rest.get(..u32_at(bytes, 4)? as usize)?;
-        Some(Self {
-            bloom: Bloom::ALL,
-            style: Style::SysV,
-            bucket_count,
-            buckets,
-            chains,
-        })
+        Some(Self { bloom: Bloom::ALL, style: Style::SysV, bucket_count, buckets, chains })
     }
 
     #[inline]
@@ -206,12 +178,8 @@ impl<'a> HashTable<'a> {
         let Style::Gnu { first_symbol } = self.style else {
             return 0..self.chains.len();
         };
-        let last_bucket = self
-            .buckets
-            .iter()
-            .map(|word| u32::from_ne_bytes(*word) as usize)
-            .max()
-            .unwrap_or(0);
+        let last_bucket =
+            self.buckets.iter().map(|word| u32::from_ne_bytes(*word) as usize).max().unwrap_or(0);
         let last_chain = last_bucket
             .checked_sub(first_symbol)
             .filter(|_| last_bucket != 0)

@@ -26,11 +26,7 @@ impl Header {
     /// Checks the first bytes of a file. The messages are the stock loader's, where it has one.
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
         let require = |holds: bool, damage| {
-            if holds {
-                Ok(())
-            } else {
-                Err(Rejection::Invalid(damage))
-            }
+            if holds { Ok(()) } else { Err(Rejection::Invalid(damage)) }
         };
         let header: &FileHeader =
             record_at(bytes, 0).ok_or(Rejection::Invalid("file too short"))?;
@@ -40,32 +36,18 @@ impl Header {
             return Err(Rejection::Foreign("wrong ELF class: ELFCLASS32"));
         }
         if header.e_machine.get(NATIVE) != arch::MACHINE {
-            return Err(Rejection::Foreign(
-                "wrong ELF machine: built for another architecture",
-            ));
+            return Err(Rejection::Foreign("wrong ELF machine: built for another architecture"));
         }
         let is_gnu = ident.os_abi == format::ELFOSABI_GNU;
-        require(
-            ident.data == ELFDATA2LSB,
-            "ELF file data encoding not little-endian",
-        )?;
-        require(
-            ident.version == EV_CURRENT,
-            "ELF file version ident does not match current one",
-        )?;
-        require(
-            is_gnu || ident.os_abi == format::ELFOSABI_SYSV,
-            "ELF file OS ABI invalid",
-        )?;
+        require(ident.data == ELFDATA2LSB, "ELF file data encoding not little-endian")?;
+        require(ident.version == EV_CURRENT, "ELF file version ident does not match current one")?;
+        require(is_gnu || ident.os_abi == format::ELFOSABI_SYSV, "ELF file OS ABI invalid")?;
         require(
             ident.abi_version <= if is_gnu { LAST_GNU_ABI_VERSION } else { 0 },
             "ELF file ABI version invalid",
         )?;
         require(ident.padding == [0; 7], "nonzero padding in e_ident")?;
-        require(
-            header.e_version.get(NATIVE) == 1,
-            "ELF file version does not match current one",
-        )?;
+        require(header.e_version.get(NATIVE) == 1, "ELF file version does not match current one")?;
         let kind = header.e_type.get(NATIVE);
         require(
             kind == format::ET_DYN || kind == format::ET_EXEC,

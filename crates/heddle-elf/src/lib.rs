@@ -40,11 +40,7 @@ pub trait Contents<'a> {
     fn from(&self, address: usize) -> Option<&'a [u8]>;
 
     fn bytes(&self, address: usize, length: usize) -> Option<&'a [u8]> {
-        if length == 0 {
-            Some(&[])
-        } else {
-            self.from(address)?.get(..length)
-        }
+        if length == 0 { Some(&[]) } else { self.from(address)?.get(..length) }
     }
 }
 

@@ -155,8 +155,7 @@ impl Packer {
 
     fn flush(&mut self) {
         if self.bitmap != 0 {
-            self.table
-                .push((core::mem::take(&mut self.bitmap) << 1 | 1).to_ne_bytes());
+            self.table.push((core::mem::take(&mut self.bitmap) << 1 | 1).to_ne_bytes());
             self.window = self.window.wrapping_add(BITMAP_SPAN);
         }
     }

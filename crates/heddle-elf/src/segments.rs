@@ -49,13 +49,8 @@ pub fn contents_of<'a>(
     headers: &[ProgramHeader],
     contents: &impl Contents<'a>,
 ) -> Option<&'a [u8]> {
-    let header = headers
-        .iter()
-        .find(|header| header.p_type.get(NATIVE) == kind)?;
-    contents.bytes(
-        header.p_vaddr.get(NATIVE) as usize,
-        header.p_filesz.get(NATIVE) as usize,
-    )
+    let header = headers.iter().find(|header| header.p_type.get(NATIVE) == kind)?;
+    contents.bytes(header.p_vaddr.get(NATIVE) as usize, header.p_filesz.get(NATIVE) as usize)
 }
 
 impl Segments {
@@ -179,10 +174,7 @@ impl Segments {
 
     #[inline]
     pub fn load_at(&self, address: usize) -> Option<&Load> {
-        self.loads
-            .iter()
-            .find(|load| address < load.end)
-            .filter(|load| load.start <= address)
+        self.loads.iter().find(|load| address < load.end).filter(|load| load.start <= address)
     }
 
     /// Where the file's bytes at `offset` are loaded.

@@ -42,12 +42,7 @@ fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     match (left.last_chunk::<8>(), right.last_chunk::<8>()) {
         (Some(left_end), Some(right_end)) => {
             left_end == right_end
-                && left
-                    .as_chunks::<8>()
-                    .0
-                    .iter()
-                    .zip(right.as_chunks::<8>().0)
-                    .all(|(a, b)| a == b)
+                && left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0).all(|(a, b)| a == b)
         }
         _ => left.iter().zip(right).all(|(a, b)| a == b),
     }

@@ -54,13 +54,8 @@ impl Symbol for Sym {
 
     #[inline]
     fn is_local(&self) -> bool {
-        !matches!(
-            self.st_bind(),
-            format::STB_GLOBAL | format::STB_WEAK | format::STB_GNU_UNIQUE
-        ) || matches!(
-            self.st_visibility(),
-            format::STV_HIDDEN | format::STV_INTERNAL
-        )
+        !matches!(self.st_bind(), format::STB_GLOBAL | format::STB_WEAK | format::STB_GNU_UNIQUE)
+            || matches!(self.st_visibility(), format::STV_HIDDEN | format::STV_INTERNAL)
     }
 }
 
@@ -72,21 +67,13 @@ pub enum Wanted<'a> {
     /// `dlsym`.
     Default,
     /// Unless `strictly`, a definition without a version will do.
-    Named {
-        name: &'a [u8],
-        hash: u32,
-        strictly: bool,
-    },
+    Named { name: &'a [u8], hash: u32, strictly: bool },
 }
 
 impl<'a> Wanted<'a> {
     /// `dlvsym`.
     pub fn exactly(name: &'a [u8]) -> Self {
-        Self::Named {
-            name,
-            hash: sysv_hash(name),
-            strictly: true,
-        }
+        Self::Named { name, hash: sysv_hash(name), strictly: true }
     }
 
     pub fn name(&self) -> Option<&'a [u8]> {
@@ -109,12 +96,7 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     #[inline]
     pub fn new(name: &'a [u8], version: Wanted<'a>) -> Self {
-        Self {
-            name,
-            hash: gnu_hash(name),
-            version,
-            accepts_plt_entry: true,
-        }
+        Self { name, hash: gnu_hash(name), version, accepts_plt_entry: true }
     }
 }
 
@@ -176,29 +158,18 @@ pub struct Symbols<'a> {
 impl<'a> Symbols<'a> {
     pub fn parse(dynamic: &Dynamic<'a>, contents: &impl Contents<'a>) -> Result<Self, Damage> {
         let rest = |address, damage| {
-            if address == 0 {
-                Ok(&[][..])
-            } else {
-                contents.from(address).ok_or(damage)
-            }
+            if address == 0 { Ok(&[][..]) } else { contents.from(address).ok_or(damage) }
         };
         let version_lists = Lists::locate(dynamic, contents)?;
         let versions = Entry::table(&version_lists)?;
-        let version_indexes = if versions.is_empty() {
-            0
-        } else {
-            dynamic.version_symbols
-        };
+        let version_indexes = if versions.is_empty() { 0 } else { dynamic.version_symbols };
         Ok(Self {
             hash: HashTable::parse(dynamic, contents)?,
             table: records(rest(dynamic.symbols, "symbol table lies outside the file")?),
             strings: dynamic.strings,
-            version_indexes: rest(
-                version_indexes,
-                "symbol version table lies outside the file",
-            )?
-            .as_chunks()
-            .0,
+            version_indexes: rest(version_indexes, "symbol version table lies outside the file")?
+                .as_chunks()
+                .0,
             versions,
             version_lists,
         })
@@ -222,11 +193,7 @@ impl<'a> Symbols<'a> {
     /// The undefined symbols, with their indexes. With a GNU hash table they come first.
     pub fn undefined(&self) -> impl Iterator<Item = (usize, &'a Sym)> + use<'a> {
         let is_sorted = self.hash.is_gnu();
-        let count = if is_sorted {
-            usize::MAX
-        } else {
-            self.hash.symbols().end
-        };
+        let count = if is_sorted { usize::MAX } else { self.hash.symbols().end };
         let leading = self.table.iter().enumerate().take(count).skip(1);
         leading
             .take_while(move |(_, symbol)| !is_sorted || symbol.is_undefined() || symbol.is_local())
@@ -248,17 +215,12 @@ impl<'a> Symbols<'a> {
 
     #[inline]
     fn version_index(&self, symbol: usize) -> Option<u16> {
-        self.version_indexes
-            .get(symbol)
-            .copied()
-            .map(u16::from_ne_bytes)
+        self.version_indexes.get(symbol).copied().map(u16::from_ne_bytes)
     }
 
     #[inline]
     fn version(&self, index: u16) -> Option<&Entry> {
-        self.versions
-            .get(usize::from(index & !HIDDEN))
-            .filter(|version| version.hash != 0)
+        self.versions.get(usize::from(index & !HIDDEN)).filter(|version| version.hash != 0)
     }
 
     /// Whether the object defines the version that another needs.
@@ -278,10 +240,7 @@ impl<'a> Symbols<'a> {
     /// What this object's reference through the symbol at `index` asks for.
     #[inline]
     pub fn query(&self, index: usize) -> Option<Query<'a>> {
-        let version = match self
-            .version_index(index)
-            .and_then(|index| self.version(index))
-        {
+        let version = match self.version_index(index).and_then(|index| self.version(index)) {
             Some(version) => Wanted::Named {
                 name: self.strings.get(version.name())?,
                 hash: version.hash,
@@ -295,17 +254,12 @@ impl<'a> Symbols<'a> {
     /// This object's definition for `query`.
     #[inline]
     pub fn find(&self, query: &Query) -> Option<&'a Sym> {
-        if self.hash.bloom.admits(query.hash) {
-            self.find_admitted(query)
-        } else {
-            None
-        }
+        if self.hash.bloom.admits(query.hash) { self.find_admitted(query) } else { None }
     }
 
     /// The value of the default version of a symbol.
     pub fn value_of(&self, name: &[u8]) -> Option<usize> {
-        self.find(&Query::new(name, Wanted::Default))
-            .map(Sym::value)
+        self.find(&Query::new(name, Wanted::Default)).map(Sym::value)
     }
 
     /// Out of line, to keep a scan of many objects tight.
@@ -319,17 +273,14 @@ impl<'a> Symbols<'a> {
     pub fn find_in_chain(&self, query: &Query) -> Option<&'a Sym> {
         // An unversioned reference that finds no old enough version takes the default one.
         let (mut default, mut defaults) = (0, 0);
-        let found = self.hash.find(query.name, query.hash, |index| {
-            match self.fit(index, query) {
-                Fit::Default => {
-                    (default, defaults) = (index, defaults + 1);
-                    false
-                }
-                fit => fit == Fit::Exact,
+        let found = self.hash.find(query.name, query.hash, |index| match self.fit(index, query) {
+            Fit::Default => {
+                (default, defaults) = (index, defaults + 1);
+                false
             }
+            fit => fit == Fit::Exact,
         });
-        self.get(found.or((defaults == 1).then_some(default))?)
-            .filter(|symbol| !symbol.is_local())
+        self.get(found.or((defaults == 1).then_some(default))?).filter(|symbol| !symbol.is_local())
     }
 
     /// Out of line, so that walking a chain does not pay for setting this up.
@@ -347,11 +298,7 @@ impl<'a> Symbols<'a> {
         };
         let is_hidden = version_index & HIDDEN != 0;
         let first_too_new = match query.version {
-            Wanted::Named {
-                name,
-                hash,
-                strictly,
-            } => {
+            Wanted::Named { name, hash, strictly } => {
                 let is_it = match self.version(version_index) {
                     Some(version) => {
                         version.hash == hash && self.strings.holds(version.name(), name)

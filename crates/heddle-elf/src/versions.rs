@@ -50,11 +50,7 @@ fn walk<'a, T: object::Pod>(
 impl<'a> Lists<'a> {
     pub fn locate(dynamic: &Dynamic, contents: &impl Contents<'a>) -> Result<Self, Damage> {
         let list = |address| {
-            if address == 0 {
-                Ok(&[][..])
-            } else {
-                contents.from(address).ok_or(DAMAGED)
-            }
+            if address == 0 { Ok(&[][..]) } else { contents.from(address).ok_or(DAMAGED) }
         };
         Ok(Self {
             definitions: list(dynamic.version_definitions)?,
@@ -70,28 +66,22 @@ impl<'a> Lists<'a> {
         if self.definitions.is_empty() {
             return Ok(());
         }
-        walk(
-            self.definitions,
-            0,
-            |offset, definition: &Verdef<NativeEndian>| {
-                if definition.vd_version.get(NATIVE) != 1 {
-                    return Err("unsupported version of Verdef record");
-                }
-                let name: &Verdaux<NativeEndian> = record_at(
-                    self.definitions,
-                    offset + definition.vd_aux.get(NATIVE) as usize,
-                )
-                .ok_or(DAMAGED)?;
-                visit(Version {
-                    hash: definition.vd_hash.get(NATIVE),
-                    name: name.vda_name.get(NATIVE),
-                    index: definition.vd_ndx.get(NATIVE).0 & !HIDDEN,
-                    is_base: definition.vd_flags.get(NATIVE).0 & VER_FLG_BASE.0 != 0,
-                    ..Version::default()
-                });
-                Ok(definition.vd_next.get(NATIVE))
-            },
-        )
+        walk(self.definitions, 0, |offset, definition: &Verdef<NativeEndian>| {
+            if definition.vd_version.get(NATIVE) != 1 {
+                return Err("unsupported version of Verdef record");
+            }
+            let name: &Verdaux<NativeEndian> =
+                record_at(self.definitions, offset + definition.vd_aux.get(NATIVE) as usize)
+                    .ok_or(DAMAGED)?;
+            visit(Version {
+                hash: definition.vd_hash.get(NATIVE),
+                name: name.vda_name.get(NATIVE),
+                index: definition.vd_ndx.get(NATIVE).0 & !HIDDEN,
+                is_base: definition.vd_flags.get(NATIVE).0 & VER_FLG_BASE.0 != 0,
+                ..Version::default()
+            });
+            Ok(definition.vd_next.get(NATIVE))
+        })
     }
 
     pub fn for_each_need(&self, mut visit: impl FnMut(Version)) -> Result<(), Damage> {

@@ -109,11 +109,7 @@ pub struct Globals<'a> {
 
 impl<'a> Globals<'a> {
     pub fn new(layout: &'a Layout, global: &'a RtldGlobal, read_only: &'a RtldGlobalRo) -> Self {
-        Self {
-            layout,
-            global,
-            read_only,
-        }
+        Self { layout, global, read_only }
     }
 
     /// Writes everything that is fixed for the life of the process, CPU features included.
@@ -132,21 +128,13 @@ impl<'a> Globals<'a> {
         self.fill_callbacks(callbacks);
         self.fill_locks_and_lists();
         self.set_executable_stack(false);
-        cpu.publish(
-            self.read_only.record(),
-            self.layout,
-            tunables,
-            process.hwcap2,
-        )
+        cpu.publish(self.read_only.record(), self.layout, tunables, process.hwcap2)
     }
 
     fn fill_process(&self, process: &ProcessFacts, cpu: &Cpu) {
         let (record, at) = (self.read_only.record(), &self.layout.read_only);
         if let Some(platform) = cpu.platform().or(process.platform) {
-            record.set(
-                PLATFORM,
-                [platform.as_ptr() as usize, platform.count_bytes()],
-            );
+            record.set(PLATFORM, [platform.as_ptr() as usize, platform.count_bytes()]);
         }
         record.set(PAGE_SIZE, process.page_size);
         record.set(
@@ -183,18 +171,11 @@ impl<'a> Globals<'a> {
         let (record, at) = (self.read_only.record(), &self.layout.read_only);
         record.set(
             at.tls_get_addr_soft - 56,
-            [
-                callbacks.debug_printf,
-                callbacks.mcount,
-                callbacks.lookup_symbol_x,
-            ],
+            [callbacks.debug_printf, callbacks.mcount, callbacks.lookup_symbol_x],
         );
         record.set(at.tls_get_addr_soft, callbacks.tls_get_addr_soft);
         if let Some(find_object) = at.find_object {
-            record.set(
-                find_object - 8,
-                [callbacks.libc_freeres, callbacks.find_object],
-            );
+            record.set(find_object - 8, [callbacks.libc_freeres, callbacks.find_object]);
         }
         if self.layout.release >= 42 {
             record.set(at.dlfcn_hook - 8, callbacks.readonly_area);
@@ -209,10 +190,7 @@ impl<'a> Globals<'a> {
         let namespace_count = self.load_lock() - 8;
         record.set(namespace_count, 1usize);
         for index in 0..3 {
-            record.set(
-                self.load_lock() + index * MUTEX_SIZE + MUTEX_KIND,
-                RECURSIVE,
-            );
+            record.set(self.load_lock() + index * MUTEX_SIZE + MUTEX_KIND, RECURSIVE);
             record.set_empty_list(at.stack_used + index * 16);
         }
         // Any non-null `_dl_init_all_dirs` turns on stdio's vtable check. `__libc_freeres` frees
@@ -229,9 +207,7 @@ impl<'a> Globals<'a> {
     /// # Safety
     /// Call it before `__libc_early_init`. After that, the size may only be lowered.
     pub unsafe fn set_static_tls(&self, size: usize, align: usize) {
-        self.read_only
-            .record()
-            .set(self.layout.read_only.tls_static_size, [size, align]);
+        self.read_only.record().set(self.layout.read_only.tls_static_size, [size, align]);
     }
 
     /// Sets whether libc makes new stacks executable.
@@ -241,8 +217,7 @@ impl<'a> Globals<'a> {
             (false, true) => 3,  // PROT_READ | PROT_WRITE
             (false, false) => 6, // PF_R | PF_W
         };
-        self.half_word(self.layout.global.slotinfo_list - 16)
-            .store(flags, Ordering::SeqCst);
+        self.half_word(self.layout.global.slotinfo_list - 16).store(flags, Ordering::SeqCst);
     }
 
     /// Publishes the base namespace's chain of link maps, which starts with the main program's.
@@ -253,8 +228,7 @@ impl<'a> Globals<'a> {
 
     /// Sets how many objects have ever been loaded.
     pub fn set_load_adds(&self, adds: usize) {
-        self.word(self.layout.global.write_lock + ADDS_AFTER_LOCK)
-            .store(adds, Ordering::Release);
+        self.word(self.layout.global.write_lock + ADDS_AFTER_LOCK).store(adds, Ordering::Release);
     }
 
     /// Publishes the table of TLS modules for debuggers. It must be one chunk, and not null.
@@ -278,9 +252,7 @@ impl<'a> Globals<'a> {
 
     /// The head of libc's list of threads whose stacks it does not own.
     pub(crate) fn user_stack_list(&self) -> *mut u8 {
-        self.global
-            .record()
-            .field(self.layout.global.stack_used + 16)
+        self.global.record().field(self.layout.global.stack_used + 16)
     }
 
     fn load_lock(&self) -> usize {

@@ -18,12 +18,8 @@ pub(crate) const INFO: usize = 64;
 const NAME_NODE: usize = RECORD_SIZE - 24;
 
 /// `l_info` ends with slots for four ranges of high tags, each as (highest tag, length).
-const HIGH_TAGS: [(usize, usize); 4] = [
-    (0x6fff_ffff, 16),
-    (0x7fff_ffff, 3),
-    (0x6fff_fdff, 12),
-    (0x6fff_feff, 11),
-];
+const HIGH_TAGS: [(usize, usize); 4] =
+    [(0x6fff_ffff, 16), (0x7fff_ffff, 3), (0x6fff_fdff, 12), (0x6fff_feff, 11)];
 const HIGH_SLOTS: usize = 42;
 const DT_NUM: usize = 38;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
@@ -98,9 +94,8 @@ impl LinkMap {
         record.set(NAME_NODE, [facts.name as usize, 0, 1]);
         for entry in facts.dynamic.iter().take_while(|[tag, _]| *tag != 0) {
             let tag = entry[0];
-            if let Some(slot) = self
-                .info_slot(tag)
-                .filter(|_| tag != DT_GNU_HASH || facts.gnu_hash != 0)
+            if let Some(slot) =
+                self.info_slot(tag).filter(|_| tag != DT_GNU_HASH || facts.gnu_hash != 0)
             {
                 record.set(INFO + slot * 8, entry.as_ptr());
             }
@@ -115,32 +110,18 @@ impl LinkMap {
             record.set(phdr + 76, bucket_count as u32);
             record.set(
                 phdr + 96,
-                [
-                    buckets,
-                    (buckets + bucket_count * 4).wrapping_sub(first_symbol * 4),
-                ],
+                [buckets, (buckets + bucket_count * 4).wrapping_sub(first_symbol * 4)],
             );
         }
         record.set(phdr + 116, facts.kind as u8);
-        record.set(
-            phdr + 118,
-            if facts.dynamic_is_relocated {
-                0
-            } else {
-                DYNAMIC_IS_READ_ONLY
-            },
-        );
-        record.set(
-            phdr + MAP_START_AFTER_PHDR,
-            [facts.map_start, facts.map_end],
-        );
+        record.set(phdr + 118, if facts.dynamic_is_relocated { 0 } else { DYNAMIC_IS_READ_ONLY });
+        record.set(phdr + MAP_START_AFTER_PHDR, [facts.map_start, facts.map_end]);
         self.set_tls(facts.tls_modid, facts.tls_offset);
     }
 
     /// Changes [`MapFacts::tls_modid`] and [`MapFacts::tls_offset`].
     pub fn set_tls(&self, modid: usize, offset: usize) {
-        self.word(self.at.tls_modid - 8)
-            .store(offset, Ordering::Relaxed);
+        self.word(self.at.tls_modid - 8).store(offset, Ordering::Relaxed);
         self.word(self.at.tls_modid).store(modid, Ordering::Release);
     }
 

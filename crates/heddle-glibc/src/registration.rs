@@ -32,7 +32,5 @@ pub(crate) fn unregister_rseq(area: usize, features: usize) -> bool {
     // SAFETY: the kernel only stops writing to it.
     let withdraw =
         |size| unsafe { syscall(__NR_rseq, [area, size, UNREGISTER, RSEQ_SIGNATURE]) == 0 };
-    [features.max(32), features.next_multiple_of(32)]
-        .into_iter()
-        .any(withdraw)
+    [features.max(32), features.next_multiple_of(32)].into_iter().any(withdraw)
 }

@@ -88,14 +88,7 @@ impl<'a> Thread<'a> {
         self.set_up_common();
         arch::set_guards(record, facts.random);
         record.set(at.report_events, facts.report_events);
-        record.set(
-            at.stack_block,
-            StackBlock {
-                start: 0,
-                size: facts.stack_end,
-                guard_size: 0,
-            },
-        );
+        record.set(at.stack_block, StackBlock { start: 0, size: facts.stack_end, guard_size: 0 });
 
         let head = globals.user_stack_list();
         record.set(at.list, [head; 2]);
@@ -150,10 +143,7 @@ impl<'a> Thread<'a> {
         const JOINABLE: u32 = 2;
         let (record, at) = (self.record, &self.layout.thread);
         arch::set_self_pointers(record);
-        record.set(
-            at.specific,
-            record.field(at.specific - FIRST_KEY_BLOCK_SIZE),
-        );
+        record.set(at.specific, record.field(at.specific - FIRST_KEY_BLOCK_SIZE));
         let head = self.robust_head();
         record.set(head - 8, [record.field(head); 2]);
         record.set(head + 8, FUTEX_OFFSET);
@@ -171,23 +161,18 @@ impl<'a> Thread<'a> {
         let size = self.layout.thread.size;
         let (offset, features) = match self.layout.thread.rseq {
             RseqPlace::Nowhere => return Rseq { offset: 0, size: 0 },
-            RseqPlace::Descriptor => (
-                arch::descriptor_offset(size) + (size - RSEQ_AREA) as isize,
-                RSEQ_FIRST_FEATURES,
-            ),
-            RseqPlace::StaticTls => (
-                facts.rseq_tls_offset,
-                facts.rseq_feature_size.max(RSEQ_FIRST_FEATURES),
-            ),
+            RseqPlace::Descriptor => {
+                (arch::descriptor_offset(size) + (size - RSEQ_AREA) as isize, RSEQ_FIRST_FEATURES)
+            }
+            RseqPlace::StaticTls => {
+                (facts.rseq_tls_offset, facts.rseq_feature_size.max(RSEQ_FIRST_FEATURES))
+            }
         };
         self.set_rseq_cpu(offset, RSEQ_UNINITIALISED);
         let area = self.pointer.wrapping_offset(offset);
         // SAFETY: the caller keeps the area alive.
         if facts.use_rseq && unsafe { registration::register_rseq(area, features.max(RSEQ_AREA)) } {
-            return Rseq {
-                offset,
-                size: features as u32,
-            };
+            return Rseq { offset, size: features as u32 };
         }
         self.set_rseq_cpu(offset, RSEQ_UNREGISTERED);
         Rseq { offset, size: 0 }
@@ -195,12 +180,7 @@ impl<'a> Thread<'a> {
 
     fn set_rseq_cpu(&self, rseq_offset: isize, state: i32) {
         // SAFETY: the area lies in the block that was promised to `at`.
-        unsafe {
-            self.pointer
-                .offset(rseq_offset + RSEQ_CPU_ID)
-                .cast::<i32>()
-                .write(state)
-        }
+        unsafe { self.pointer.offset(rseq_offset + RSEQ_CPU_ID).cast::<i32>().write(state) }
     }
 
     fn tid_offset(&self) -> usize {

@@ -58,27 +58,20 @@ pub(crate) fn find_opened(address: usize) -> Option<Entry> {
 
 #[inline]
 pub(crate) fn find(address: usize) -> Option<Ref<Object>> {
-    find_start_up(address)
-        .or_else(|| find_opened(address))
-        .map(|(_, object)| object)
+    find_start_up(address).or_else(|| find_opened(address)).map(|(_, object)| object)
 }
 
 pub(crate) fn set_start_up(objects: &[Ref<Object>]) {
     let mut entries: Vec<Entry> = Vec::with_capacity(objects.len());
     // The kernel hands out addresses downwards, so this way most go at the end.
     objects.iter().rev().for_each(|&object| {
-        object
-            .image
-            .for_each_range(|range| insert_in_order(&mut entries, (range, object)))
+        object.image.for_each_range(|range| insert_in_order(&mut entries, (range, object)))
     });
     START_UP.set(entries.into());
 }
 
 fn insert_in_order(entries: &mut Vec<Entry>, entry: Entry) {
-    entries.insert(
-        entries.partition_point(|(other, _)| other.start < entry.0.start),
-        entry,
-    );
+    entries.insert(entries.partition_point(|(other, _)| other.start < entry.0.start), entry);
 }
 
 pub(crate) fn update(garbage: &mut Garbage, change: impl FnOnce(&mut AddressMap)) {
@@ -90,9 +83,7 @@ pub(crate) fn update(garbage: &mut Garbage, change: impl FnOnce(&mut AddressMap)
 impl AddressMap {
     #[inline]
     fn chunk_for(&self, address: usize) -> usize {
-        self.0
-            .partition_point(|(first, _)| *first <= address)
-            .saturating_sub(1)
+        self.0.partition_point(|(first, _)| *first <= address).saturating_sub(1)
     }
 
     pub fn insert(&mut self, object: Ref<Object>) {

@@ -97,11 +97,7 @@ impl Batch {
 
     /// An object that is there already. Another thread's is of no use until its batch commits.
     fn reuse(&self, object: Ref<Object>) -> Result<Option<Ref<Object>>> {
-        let is_ours = || {
-            self.new
-                .binary_search_by_key(&object.serial, |new| new.serial)
-                .is_ok()
-        };
+        let is_ours = || self.new.binary_search_by_key(&object.serial, |new| new.serial).is_ok();
         match object.books(&self.state).worker {
             Some(worker) if object.phase() == Phase::Mapped && !is_ours() => Err(Error::new(
                 object.name(),
@@ -143,11 +139,9 @@ impl Batch {
         let (requester, verb, needs_set_user_id) = match request {
             Request::Dependency(requester) => (Some(requester), "needed", false),
             Request::Preload(program) => (Some(program), "needed", true),
-            Request::Open {
-                caller,
-                needs_set_user_id,
-                ..
-            } => (caller, "dynamically loaded", needs_set_user_id),
+            Request::Open { caller, needs_set_user_id, .. } => {
+                (caller, "dynamically loaded", needs_set_user_id)
+            }
         };
         let loader_path = self.state.loader.as_ref().map(|loader| &*loader.path);
         if host()
@@ -204,11 +198,7 @@ impl Batch {
         name: &[u8],
         request: Request,
     ) -> Result<Option<Ref<Object>>> {
-        let listed = self
-            .namespace
-            .members(&self.state)
-            .index
-            .by_file(candidate.status.id);
+        let listed = self.namespace.members(&self.state).index.by_file(candidate.status.id);
         if let Some(object) = listed {
             self.namespace.add_alias(&self.state, object, name);
             return self.reuse(object);
@@ -225,11 +215,7 @@ impl Batch {
     pub fn map(&mut self, candidate: &Candidate, name: &[u8], role: Role) -> Result<Box<Object>> {
         let damaged = |damage| Error::new(&*candidate.path, damage);
         let refuse = |reason| {
-            if name.is_empty() {
-                damaged(reason)
-            } else {
-                Error::new(name, reason)
-            }
+            if name.is_empty() { damaged(reason) } else { Error::new(name, reason) }
         };
         let header_bytes = candidate.program_header_bytes()?;
         let headers = records(&header_bytes);
@@ -241,11 +227,8 @@ impl Batch {
         if segments.dynamic.is_none() {
             return Err(damaged("object file has no dynamic section").of_kind(Kind::NotDynamic));
         }
-        let (path, reason, file) = (
-            candidate.path.clone(),
-            candidate.reason,
-            Some(candidate.status.id),
-        );
+        let (path, reason, file) =
+            (candidate.path.clone(), candidate.reason, Some(candidate.status.id));
         let identity = Identity {
             path,
             reason,
@@ -256,19 +239,13 @@ impl Batch {
             is_rebased: false,
         };
         // The kernel hands out addresses downwards, and during start-up to nobody else.
-        let previous = self
-            .new
-            .last()
-            .filter(|last| self.options.is_start_up && last.role == Role::Library);
+        let previous =
+            self.new.last().filter(|last| self.options.is_start_up && last.role == Role::Library);
         let free_below = previous.map(|previous| previous.image.extent().start);
-        let mut object = Object::new(
-            Image::map(candidate, headers, segments, free_below)?,
-            identity,
-        )?;
+        let mut object =
+            Object::new(Image::map(candidate, headers, segments, free_below)?, identity)?;
         if role == Role::Library && object.dynamic.has_flag_1(DF_1_PIE) {
-            return Err(refuse(
-                "cannot dynamically load position-independent executable",
-            ));
+            return Err(refuse("cannot dynamically load position-independent executable"));
         }
         if !self.options.is_start_up && object.dynamic.has_flag_1(DF_1_NOOPEN) {
             return Err(refuse("shared object cannot be dlopen()ed"));
@@ -279,16 +256,13 @@ impl Batch {
                 .map_err(|errno| Error::system(&*candidate.path, "cannot read file data", errno))?;
         }
         if self.options.is_start_up {
-            self.fingerprint
-                .add_file(&candidate.status, &candidate.head);
+            self.fingerprint.add_file(&candidate.status, &candidate.head);
         }
         Ok(object)
     }
 
     pub fn adopt(&mut self, resident: &Resident, role: Role) -> Result<Box<Object>> {
-        let image = resident
-            .image()
-            .map_err(|damage| Error::new(&*resident.path, damage))?;
+        let image = resident.image().map_err(|damage| Error::new(&*resident.path, damage))?;
         let (path, serial) = (resident.path.clone(), self.state.next_number());
         Object::new(
             image,
@@ -309,10 +283,10 @@ impl Batch {
         let loader = self.state.loader.clone().expect("set at start-up");
         let object = self.adopt(&loader, Role::Loader)?;
         let object = self.register(object, b"", None)?;
-        host().loader_names().iter().for_each(|name| {
-            self.namespace
-                .add_alias(&self.state, object, name.to_bytes())
-        });
+        host()
+            .loader_names()
+            .iter()
+            .for_each(|name| self.namespace.add_alias(&self.state, object, name.to_bytes()));
         Ok(object)
     }
 
@@ -336,11 +310,9 @@ impl Batch {
         let position =
             names_of(&object, &object.books(state).aliases).position(|known| known == name);
         object.books(state).first_name = position.map(|position| position as u8);
-        state
-            .handles
-            .insert_unique(hash_of_handle(object.as_ptr()), object, |other| {
-                hash_of_handle(other.as_ptr())
-            });
+        state.handles.insert_unique(hash_of_handle(object.as_ptr()), object, |other| {
+            hash_of_handle(other.as_ptr())
+        });
         let is_first =
             !self.options.is_start_up && !core::mem::replace(&mut self.is_announced, true);
         if is_first {
@@ -399,12 +371,7 @@ impl Batch {
             }
             Err(error) if error.kind == Kind::NotFound && self.options.is_inspection => {
                 let (after, tried) = (self.new[known_count - 1], core::mem::take(&mut self.tried));
-                self.missing.push(Missing {
-                    name: name.into(),
-                    requester: object,
-                    after,
-                    tried,
-                });
+                self.missing.push(Missing { name: name.into(), requester: object, after, tried });
                 return Ok(None);
             }
             Err(error) => return Err(error),
@@ -418,10 +385,7 @@ impl Batch {
             self.namespace.unchain(&self.state, dependency);
             self.namespace.chain(&self.state, dependency, Some(object));
         }
-        Ok(Some(Dependency {
-            object: dependency,
-            relation,
-        }))
+        Ok(Some(Dependency { object: dependency, relation }))
     }
 
     /// Tells debuggers and auditors that the chain is whole again.
@@ -439,22 +403,14 @@ impl Batch {
     /// Leaves no trace of the batch.
     #[cold]
     pub fn undo(self) -> Guard {
-        let Self {
-            mut state,
-            namespace,
-            new,
-            unique,
-            ..
-        } = self;
+        let Self { mut state, namespace, new, unique, .. } = self;
         unique.into_iter().for_each(|(hash, definition)| {
             namespace.members(&state).unique.withdraw(hash, definition)
         });
         if !new.is_empty() {
             collect::doom(&new);
-            new.iter()
-                .for_each(|&object| namespace.unlist(&state, object));
-            new.iter()
-                .for_each(|&object| audit::closing(&mut state, object));
+            new.iter().for_each(|&object| namespace.unlist(&state, object));
+            new.iter().for_each(|&object| audit::closing(&mut state, object));
             close::remove(&mut state, namespace, &new);
             state.reclaim_patiently();
         }

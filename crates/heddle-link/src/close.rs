@@ -18,10 +18,8 @@ use crate::{Error, Namespace, Object, Ref, Result, address_map, audit, initialis
 /// Closes a handle; `is_internal` if a libc opened it for itself. A stale handle is an error.
 pub fn close(handle: *mut Object, is_internal: bool) -> Result<()> {
     let mut state = state::enter()?;
-    let object = state
-        .handles
-        .find(hash_of_handle(handle), |object| object.as_ptr() == handle)
-        .copied();
+    let object =
+        state.handles.find(hash_of_handle(handle), |object| object.as_ptr() == handle).copied();
     let object = object.ok_or_else(|| Error::new("", "shared object not open"))?;
     if object.books(&state).open_count == 0 {
         return if object.is_permanent() && !object.is_start_up {
@@ -71,9 +69,7 @@ pub(crate) fn unload_unused(state: &mut Guard) {
 fn unload(state: &mut Guard, victims: Vec<Ref<Object>>) {
     let namespace = victims[0].namespace;
     namespace.members(state).users += 1;
-    victims
-        .iter()
-        .for_each(|&object| namespace.unlist(state, object));
+    victims.iter().for_each(|&object| namespace.unlist(state, object));
     if namespace.objects().all(|object| is_dying(&object)) {
         namespace.members(state).unique.clear();
     }
@@ -121,21 +117,16 @@ pub(crate) fn remove(state: &mut Guard, namespace: Ref<Namespace>, victims: &[Re
     audit::activity(state, namespace.rendezvous.first(), Activity::Deleting);
     namespace.rendezvous.announce(Activity::Deleting);
     for &object in victims {
-        trace::say(Topic::Files, || {
-            text!["\nfile=", Named(&object), ";  destroying link map"]
-        });
+        trace::say(Topic::Files, || text!["\nfile=", Named(&object), ";  destroying link map"]);
         leave_scopes(state, object);
         held_by(&object).for_each(|target| state.release_hold(target));
         namespace.unchain(state, object);
         host().forget(&object);
         // At once, though a walk may keep the object mapped: the next `dlopen` may need the space.
         // SAFETY: none of the object's code is to run again.
-        object
-            .tls_module()
-            .inspect(|&module| unsafe { TLS.remove_module(module) });
-        if let Ok(entry) = state
-            .handles
-            .find_entry(hash_of_handle(object.as_ptr()), |&other| other == object)
+        object.tls_module().inspect(|&module| unsafe { TLS.remove_module(module) });
+        if let Ok(entry) =
+            state.handles.find_entry(hash_of_handle(object.as_ptr()), |&other| other == object)
         {
             entry.remove();
         }

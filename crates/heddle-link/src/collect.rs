@@ -41,10 +41,7 @@ pub(crate) fn bind(source: Ref<Object>, target: Ref<Object>) -> bool {
 
 fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
     if target.is_permanent() && !is_dying(&target)
-        || source
-            .dependencies()
-            .iter()
-            .any(|dependency| dependency.object == target)
+        || source.dependencies().iter().any(|dependency| dependency.object == target)
         || source.search_list.contains(target)
         || die_together(&source, &target)
     {
@@ -53,11 +50,7 @@ fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
     let (is_new, mut edge) = (!source.edges.iter().any(|other| other == target), None);
     if is_new {
         target.holders.fetch_add(1, SeqCst);
-        edge = if source.is_permanent() {
-            None
-        } else {
-            source.edges.add(target)
-        };
+        edge = if source.is_permanent() { None } else { source.edges.add(target) };
     }
     let is_in_time = CLOCK.confirm_need(&target.doom);
     match edge {
@@ -72,11 +65,7 @@ fn bind_to_unloadable(source: Ref<Object>, target: Ref<Object>) -> bool {
 
 /// All that the object holds.
 pub(crate) fn held_by(object: &Object) -> impl Iterator<Item = Ref<Object>> {
-    object
-        .dependencies()
-        .iter()
-        .map(|dependency| dependency.object)
-        .chain(object.edges.iter())
+    object.dependencies().iter().map(|dependency| dependency.object).chain(object.edges.iter())
 }
 
 impl State {
@@ -98,16 +87,13 @@ impl State {
     /// Decides which objects of one namespace go. They are then dying, and come in loading order.
     pub(crate) fn condemn(&mut self) -> Vec<Ref<Object>> {
         let mut suspects = core::mem::take(&mut self.suspects);
-        suspects
-            .iter()
-            .for_each(|object| object.books(self).is_suspect = false);
+        suspects.iter().for_each(|object| object.books(self).is_suspect = false);
         let mut victims = Vec::new();
         while victims.is_empty()
             && let Some(namespace) = suspects.first().map(|object| object.namespace)
         {
-            let seeds: Vec<_> = suspects
-                .extract_if(.., |object| object.namespace == namespace)
-                .collect();
+            let seeds: Vec<_> =
+                suspects.extract_if(.., |object| object.namespace == namespace).collect();
             victims = self.condemn_among(namespace, &seeds);
         }
         suspects.into_iter().for_each(|object| self.suspect(object));
@@ -122,9 +108,8 @@ impl State {
     ) -> Vec<Ref<Object>> {
         loop {
             let clock = CLOCK.now();
-            let victims = self
-                .abandoned(namespace)
-                .unwrap_or_else(|| self.unreachable(namespace, seeds));
+            let victims =
+                self.abandoned(namespace).unwrap_or_else(|| self.unreachable(namespace, seeds));
             if victims.is_empty() || try_doom(&victims, clock) {
                 return victims;
             }
@@ -164,9 +149,7 @@ impl State {
                 candidates.push(object);
             }
         };
-        seeds
-            .iter()
-            .for_each(|&seed| consider(&mut candidates, seed));
+        seeds.iter().for_each(|&seed| consider(&mut candidates, seed));
         let mut next = 0;
         while let Some(&object) = candidates.get(next) {
             for target in held_by(&object) {
@@ -176,11 +159,8 @@ impl State {
             next += 1;
         }
 
-        let in_use: Vec<_> = candidates
-            .iter()
-            .copied()
-            .filter(|object| host().is_in_use(object))
-            .collect();
+        let in_use: Vec<_> =
+            candidates.iter().copied().filter(|object| host().is_in_use(object)).collect();
         let mut kept = in_use.clone();
         kept.extend(
             candidates

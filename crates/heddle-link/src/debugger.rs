@@ -49,11 +49,9 @@ impl Rendezvous {
     pub(crate) fn append(&self, base: &Self) -> &'static Self {
         let new: &'static Self = Box::leak(Box::default());
         new.breakpoint.store(self.breakpoint.load(Relaxed), Relaxed);
-        new.loader_base
-            .store(self.loader_base.load(Relaxed), Relaxed);
+        new.loader_base.store(self.loader_base.load(Relaxed), Relaxed);
         new.version.store(2, Relaxed);
-        self.next
-            .store(core::ptr::from_ref(new).cast_mut(), Release);
+        self.next.store(core::ptr::from_ref(new).cast_mut(), Release);
         base.version.store(2, Release);
         new
     }

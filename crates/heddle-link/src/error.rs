@@ -62,12 +62,7 @@ impl Error {
             Some(version) => text!["undefined symbol: ", query.name, ", version ", version],
             None => text!["undefined symbol: ", query.name],
         };
-        Box::new(Self {
-            object: requester.name().to_vec(),
-            text,
-            errno: None,
-            kind: Kind::Symbol,
-        })
+        Box::new(Self { object: requester.name().to_vec(), text, errno: None, kind: Kind::Symbol })
     }
 
     pub(crate) fn of_kind(mut self: Box<Self>, kind: Kind) -> Box<Self> {

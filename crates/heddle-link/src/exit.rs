@@ -22,16 +22,9 @@ pub extern "C" fn run_all_destructors() {
     turns::take_turn(state);
     // Auditors go last, so that they see all the others go.
     let mut namespaces: Vec<_> = state.namespaces.iter().rev().collect();
-    namespaces
-        .iter()
-        .for_each(|namespace| namespace.members(state).users += 1);
-    let auditors: Vec<_> = namespaces
-        .extract_if(.., |namespace| namespace.holds_auditor)
-        .collect();
-    namespaces
-        .into_iter()
-        .chain(auditors)
-        .for_each(|namespace| finalise(state, namespace));
+    namespaces.iter().for_each(|namespace| namespace.members(state).users += 1);
+    let auditors: Vec<_> = namespaces.extract_if(.., |namespace| namespace.holds_auditor).collect();
+    namespaces.into_iter().chain(auditors).for_each(|namespace| finalise(state, namespace));
     // Only now, as the host's destructors may have called into them.
     let libcs: Vec<_> = state.namespaces.guest_libcs().collect();
     libcs.iter().for_each(|libc| libc.make_permanent());
@@ -51,9 +44,7 @@ fn finalise(state: &mut Guard, namespace: Ref<Namespace>) {
     let sorted = order::dependents_first(
         state,
         &objects,
-        Purpose::Destruction {
-            keeps_first: namespace.is_base(),
-        },
+        Purpose::Destruction { keeps_first: namespace.is_base() },
     );
     audit::activity(state, objects.first().copied(), Activity::Deleting);
     for object in sorted {

@@ -39,15 +39,11 @@ pub fn prepare() {
 
 /// Whether `prepare` had taken the locks.
 fn unlock() -> bool {
-    let is_holder = FORKING
-        .compare_exchange(ThreadId::current().get(), 0, Relaxed, Relaxed)
-        .is_ok();
+    let is_holder =
+        FORKING.compare_exchange(ThreadId::current().get(), 0, Relaxed, Relaxed).is_ok();
     if is_holder {
         // SAFETY: `prepare` took them on this thread.
-        state::locks()
-            .iter()
-            .rev()
-            .for_each(|lock| unsafe { lock.unlock() });
+        state::locks().iter().rev().for_each(|lock| unsafe { lock.unlock() });
     }
     is_holder
 }
@@ -66,11 +62,7 @@ pub fn resume_child() {
     turns::forget_other_threads(state);
     if crate::audit::is_active() {
         // A thread that vanished in an audit hook will never finish its batch.
-        for object in state
-            .namespaces
-            .iter()
-            .flat_map(|namespace| namespace.objects())
-        {
+        for object in state.namespaces.iter().flat_map(|namespace| namespace.objects()) {
             if object.phase() == Phase::Mapped
                 && object.books(state).worker != Some(ThreadId::current())
             {

@@ -60,29 +60,20 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn by_name(&self, name: &[u8]) -> Option<Ref<Object>> {
-        self.by_name
-            .find(hash_of_name(name), |named| named.name() == name)
-            .map(|named| named.1)
+        self.by_name.find(hash_of_name(name), |named| named.name() == name).map(|named| named.1)
     }
 
     pub fn by_file(&self, file: FileId) -> Option<Ref<Object>> {
-        self.by_file
-            .find(hash_of_file(Some(file)), |object| object.file == Some(file))
-            .copied()
+        self.by_file.find(hash_of_file(Some(file)), |object| object.file == Some(file)).copied()
     }
 
     /// `name` must be one of [`names_of`] the object.
     pub fn list_name(&mut self, name: &[u8], object: Ref<Object>) {
         let (hash, named) = (hash_of_name(name), Named(name, object));
-        if self
-            .by_name
-            .find(hash, |other| other.name() == name)
-            .is_some()
-        {
+        if self.by_name.find(hash, |other| other.name() == name).is_some() {
             self.shadowed.push((hash, named));
         } else {
-            self.by_name
-                .insert_unique(hash, named, |other| hash_of_name(other.name()));
+            self.by_name.insert_unique(hash, named, |other| hash_of_name(other.name()));
         }
     }
 
@@ -90,9 +81,7 @@ impl Index {
         names_of(&object, aliases).for_each(|name| self.list_name(name, object));
         if object.file.is_some() && object.role != Role::Program {
             self.by_file
-                .insert_unique(hash_of_file(object.file), object, |other| {
-                    hash_of_file(other.file)
-                });
+                .insert_unique(hash_of_file(object.file), object, |other| hash_of_file(other.file));
         }
     }
 
@@ -100,9 +89,8 @@ impl Index {
         self.shadowed.retain(|(_, named)| named.1 != object);
         for name in names_of(&object, aliases) {
             let hash = hash_of_name(name);
-            let Ok(mut entry) = self
-                .by_name
-                .find_entry(hash, |named| named.1 == object && named.name() == name)
+            let Ok(mut entry) =
+                self.by_name.find_entry(hash, |named| named.1 == object && named.name() == name)
             else {
                 continue;
             };
@@ -115,9 +103,8 @@ impl Index {
                 None => drop(entry.remove()),
             }
         }
-        if let Ok(entry) = self
-            .by_file
-            .find_entry(hash_of_file(object.file), |&other| other == object)
+        if let Ok(entry) =
+            self.by_file.find_entry(hash_of_file(object.file), |&other| other == object)
         {
             entry.remove();
         }

@@ -57,15 +57,7 @@ pub(crate) fn resolve_all(state: &mut Guard, closure: &[Ref<Object>]) -> Result<
         if result.is_ok() && object.is_libc && !object.is_start_up {
             state.unlocked(|| host().start_libc(object));
         }
-        end(
-            state,
-            object,
-            if result.is_ok() {
-                Phase::Linked
-            } else {
-                Phase::Bound
-            },
-        );
+        end(state, object, if result.is_ok() { Phase::Linked } else { Phase::Bound });
         result?;
     }
     Ok(())
@@ -96,9 +88,7 @@ fn construct(state: &mut Guard, object: Ref<Object>, takes_turns: bool) {
     }
     begin(state, object, Phase::Initialising);
     state.unlocked(|| {
-        trace::say(Topic::Calls, || {
-            heddle_sys::text!["\ncalling init: ", object.name(), "\n"]
-        });
+        trace::say(Topic::Calls, || heddle_sys::text!["\ncalling init: ", object.name(), "\n"]);
         call_constructors(object.constructors());
     });
     end(state, object, Phase::Ready);
@@ -115,10 +105,7 @@ pub(crate) fn construct_first(state: &mut Guard, closure: &[Ref<Object>], takes_
 }
 
 pub(crate) fn construct_all(state: &mut Guard, closure: &[Ref<Object>], takes_turns: bool) {
-    closure
-        .iter()
-        .rev()
-        .for_each(|&object| construct(state, object, takes_turns));
+    closure.iter().rev().for_each(|&object| construct(state, object, takes_turns));
 }
 
 /// Runs the object's destructors, if its constructors have started and its destructors have not.
@@ -136,7 +123,5 @@ pub(crate) fn destruct(state: &mut Guard, object: Ref<Object>) {
 
 pub(crate) fn call_destructors(object: &Object) {
     // SAFETY: the object says that these are its destructors.
-    object
-        .destructors()
-        .for_each(|destructor| unsafe { turns::call_routine(destructor, [0; 3]) });
+    object.destructors().for_each(|destructor| unsafe { turns::call_routine(destructor, [0; 3]) });
 }

@@ -43,15 +43,9 @@ impl Start {
     pub fn map_as_if_opened(&mut self, name: &[u8]) -> Result<(), Box<Error>> {
         let (caller, batch) = (Some(self.program()), &mut self.batch);
         let earlier = core::mem::take(&mut batch.new);
-        earlier
-            .iter()
-            .for_each(|object| object.books(&batch.state).worker = None);
+        earlier.iter().for_each(|object| object.books(&batch.state).worker = None);
         batch.options.is_start_up = false;
-        let request = Request::Open {
-            caller,
-            loads: true,
-            needs_set_user_id: false,
-        };
+        let request = Request::Open { caller, loads: true, needs_set_user_id: false };
         let result = batch.load(name, request).and_then(|root| {
             batch.load_dependencies()?;
             if let Some(root) = root.filter(|_| !batch.new.is_empty()) {
@@ -78,11 +72,11 @@ impl Start {
     pub fn dependencies_of(&self, object: Ref<Object>) -> Vec<(Vec<u8>, Option<Ref<Object>>)> {
         let state = &self.batch.state;
         let resolve = |name| {
-            object
-                .namespace
-                .members(state)
-                .index
-                .by_name(&crate::search::expand(state, name, Some(object))?)
+            object.namespace.members(state).index.by_name(&crate::search::expand(
+                state,
+                name,
+                Some(object),
+            )?)
         };
         object
             .dynamic
@@ -108,10 +102,7 @@ impl Start {
         let mut planner = Planner::new(&self.batch.state, object, &mut self.batch.unique);
         let mut last_failure = None;
         for relocation in tables.general.iter().chain(tables.plt) {
-            match planner.plan(
-                relocation,
-                is_lazy && relocation.kind() == Some(Kind::JumpSlot),
-            ) {
+            match planner.plan(relocation, is_lazy && relocation.kind() == Some(Kind::JumpSlot)) {
                 Ok(Outcome::Fixup(fixup)) => {
                     let provider = fixup.target.or(planner.last_provider()).unwrap_or(object);
                     visit(Ok(Binding {

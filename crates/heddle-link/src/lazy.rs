@@ -13,10 +13,7 @@ use crate::{Error, Object, Ref, Result, arch, audit, collect, settings, trace};
 
 /// Whether the object's PLT is bound on first use, given that the caller allows it.
 pub(crate) fn suits(object: &Object, is_allowed: bool) -> bool {
-    let Some(first) = object
-        .plt
-        .first()
-        .filter(|_| is_allowed && object.dynamic.plt_got != 0)
+    let Some(first) = object.plt.first().filter(|_| is_allowed && object.dynamic.plt_got != 0)
     else {
         return false;
     };
@@ -28,10 +25,7 @@ pub(crate) fn suits(object: &Object, is_allowed: bool) -> bool {
 /// Points the PLT's first entry at the loader.
 pub(crate) fn prepare(object: Ref<Object>, patcher: &mut Patcher) -> Result<()> {
     let stub = audit::prepare_plt(&object).unwrap_or(arch::lazy_stub as *const () as usize);
-    patcher.store(
-        object.dynamic.plt_got.wrapping_add(8),
-        object.as_ptr() as usize,
-    )?;
+    patcher.store(object.dynamic.plt_got.wrapping_add(8), object.as_ptr() as usize)?;
     patcher.store(object.dynamic.plt_got.wrapping_add(16), stub)
 }
 
@@ -46,25 +40,12 @@ pub(crate) struct Callee {
 /// Looks up the function of a PLT entry, or ends the process.
 pub(crate) fn find_callee(object: Ref<Object>, index: usize) -> Callee {
     let found = object.plt.get(index).and_then(|relocation| {
-        Some((
-            object.symbols.get(relocation.symbol())?,
-            object.symbols.query(relocation.symbol())?,
-        ))
+        Some((object.symbols.get(relocation.symbol())?, object.symbols.query(relocation.symbol())?))
     });
     let Some((symbol, query)) = found else {
-        Error::new(
-            object.name(),
-            "a PLT entry names a symbol outside the symbol table",
-        )
-        .exit()
+        Error::new(object.name(), "a PLT entry names a symbol outside the symbol table").exit()
     };
-    let lookup = Lookup::new(
-        Query {
-            accepts_plt_entry: false,
-            ..query
-        },
-        &object,
-    );
+    let lookup = Lookup::new(Query { accepts_plt_entry: false, ..query }, &object);
     let _reading = READERS.enter();
     let (definition, is_lasting) = loop {
         match lookup.for_reference(object, symbol) {
@@ -73,14 +54,7 @@ pub(crate) fn find_callee(object: Ref<Object>, index: usize) -> Callee {
             Some(_) => {}
             // A destructor may call a library that calls back into the one being unloaded.
             None => {
-                break (
-                    Lookup {
-                        requester: None,
-                        ..lookup
-                    }
-                    .for_reference(object, symbol),
-                    false,
-                );
+                break (Lookup { requester: None, ..lookup }.for_reference(object, symbol), false);
             }
         }
     };
@@ -88,25 +62,13 @@ pub(crate) fn find_callee(object: Ref<Object>, index: usize) -> Callee {
         Error::undefined_symbol(&object, &query).exit();
     }
     trace::LOOKUPS.add(1);
-    trace::binding(
-        &object,
-        definition.as_ref().map(|found| &*found.object),
-        &query,
-    );
-    Callee {
-        definition,
-        stand_in: definition.and_then(|found| found.stand_in(&query)),
-        is_lasting,
-    }
+    trace::binding(&object, definition.as_ref().map(|found| &*found.object), &query);
+    Callee { definition, stand_in: definition.and_then(|found| found.stand_in(&query)), is_lasting }
 }
 
 /// What the PLT stub calls. The stub saves only the registers that the loader's own code uses.
 pub(crate) extern "C" fn bind(object: Ref<Object>, index: usize) -> usize {
-    let Callee {
-        definition,
-        stand_in,
-        is_lasting,
-    } = find_callee(object, index);
+    let Callee { definition, stand_in, is_lasting } = find_callee(object, index);
     let relocation = &object.plt[index];
     let mut address = match definition {
         Some(found) if found.is_indirect() || audit::watches_bindings(&object) => {

@@ -21,19 +21,13 @@ use crate::{Error, Object, Ref, Result, Role, address_map, launch_plan, unique, 
 pub(crate) fn tls_error(object: &Object, refusal: Refusal) -> Box<Error> {
     const PROBLEM: &str = "cannot allocate memory in static TLS block: ";
     let advice = |sufficient: usize| match sufficient.div_ceil(1 << 20) {
-        megabytes @ ..2048 => text![
-            "; set HEDDLE_STATIC_TLS=",
-            megabytes.next_power_of_two().min(2047),
-            "M"
-        ],
+        megabytes @ ..2048 => {
+            text!["; set HEDDLE_STATIC_TLS=", megabytes.next_power_of_two().min(2047), "M"]
+        }
         _ => text!["; no value of HEDDLE_STATIC_TLS is large enough"],
     };
     let text = match refusal {
-        Refusal::NoRoom {
-            needed,
-            free,
-            sufficient,
-        } => text![
+        Refusal::NoRoom { needed, free, sufficient } => text![
             PROBLEM,
             "it needs ",
             needed,
@@ -42,11 +36,7 @@ pub(crate) fn tls_error(object: &Object, refusal: Refusal) -> Box<Error> {
             " are free",
             advice(sufficient)
         ],
-        Refusal::AlreadyDynamic {
-            needed,
-            free,
-            sufficient,
-        } => {
+        Refusal::AlreadyDynamic { needed, free, sufficient } => {
             text![
                 PROBLEM,
                 "it needs ",
@@ -67,20 +57,15 @@ pub(crate) fn tls_error(object: &Object, refusal: Refusal) -> Box<Error> {
                 "; put it in LD_PRELOAD"
             ]
         }
-        Refusal::TooManyModules => text![
-            "cannot load more than ",
-            MAX_MODULES - 1,
-            " libraries with thread-local storage"
-        ],
+        Refusal::TooManyModules => {
+            text!["cannot load more than ", MAX_MODULES - 1, " libraries with thread-local storage"]
+        }
     };
     Error::new(object.name(), text)
 }
 
 pub(crate) fn place_tls(object: &Object) -> Result<()> {
-    let Some(template) = object
-        .tls_template()
-        .filter(|_| object.tls_module().is_none())
-    else {
+    let Some(template) = object.tls_template().filter(|_| object.tls_module().is_none()) else {
         return Ok(());
     };
     let need = if object.role == Role::Program || object.dynamic.has_flag(DF_STATIC_TLS) {
@@ -97,15 +82,9 @@ pub(crate) fn place_tls(object: &Object) -> Result<()> {
 
 pub(crate) fn distribute_tls(object: &Object) -> Result<()> {
     // SAFETY: none of the object's code has run, but for resolvers on this thread.
-    let result = object
-        .tls_module()
-        .map_or(Ok(()), |module| unsafe { TLS.distribute(module) });
+    let result = object.tls_module().map_or(Ok(()), |module| unsafe { TLS.distribute(module) });
     result.map_err(|_| {
-        Error::system(
-            object.name(),
-            "cannot allocate thread-local storage",
-            Errno::NOMEM,
-        )
+        Error::system(object.name(), "cannot allocate thread-local storage", Errno::NOMEM)
     })
 }
 
@@ -145,12 +124,7 @@ impl Batch {
                 && object.phase() == Phase::Mapped
                 && matches!(object.role, Role::Program | Role::Library)
         };
-        let order: Vec<_> = closure
-            .iter()
-            .rev()
-            .copied()
-            .filter(needs_relocation)
-            .collect();
+        let order: Vec<_> = closure.iter().rev().copied().filter(needs_relocation).collect();
         let mut plan = launch_plan::Plan::find(self, &order);
         if !plan.is_stored() && !self.check_versions()? {
             plan.abandon();
@@ -158,9 +132,7 @@ impl Batch {
         self.new.iter().try_for_each(|object| place_tls(object))?;
         let locks_memory = self.options.is_start_up
             && plan.locks_memory(|| {
-                order
-                    .iter()
-                    .any(|object| object.symbols.import(b"mlockall").is_some())
+                order.iter().any(|object| object.symbols.import(b"mlockall").is_some())
             });
         host().prepare_threads(locks_memory)?;
         self.namespace.report(&self.namespace.members(&self.state));
@@ -196,10 +168,7 @@ impl Batch {
             }
             distribute_tls(object)?;
         }
-        if let Some(object) = order
-            .iter()
-            .find(|object| object.image.segments.executable_stack)
-        {
+        if let Some(object) = order.iter().find(|object| object.image.segments.executable_stack) {
             host().make_stacks_executable(object)?;
         }
         plan.store();
@@ -211,11 +180,7 @@ impl Batch {
         for object in &self.new {
             object.rebase_dynamic();
             if object.role == Role::Loader
-                && let Some(loader) = self
-                    .state
-                    .loader
-                    .as_mut()
-                    .filter(|loader| !loader.is_rebased)
+                && let Some(loader) = self.state.loader.as_mut().filter(|loader| !loader.is_rebased)
             {
                 loader.is_rebased = true;
                 // It protects the loader's own tables; the program runs as well without.
@@ -225,9 +190,7 @@ impl Batch {
     }
 
     fn commit(&mut self) {
-        self.unique
-            .drain(..)
-            .for_each(|(_, definition)| unique::keep_definer(definition.object));
+        self.unique.drain(..).for_each(|(_, definition)| unique::keep_definer(definition.object));
         for object in &self.new {
             if object.dynamic.has_flag_1(DF_1_NODELETE) {
                 object.make_permanent();
@@ -252,9 +215,7 @@ fn trace_scopes(objects: &[Ref<Object>]) {
             let mut out = text!["object=", Named(object), "\n"];
             for (number, scope) in scopes.enumerate() {
                 out.extend(text![" scope ", number, ":"]);
-                scope
-                    .iter()
-                    .for_each(|member| out.extend(text![" ", member.name()]));
+                scope.iter().for_each(|member| out.extend(text![" ", member.name()]));
                 out.push(b'\n');
             }
             out

@@ -52,11 +52,7 @@ impl Definition {
     /// The loader's function that takes this one's place, if there is one.
     #[inline]
     pub fn stand_in(&self, query: &Query) -> Option<usize> {
-        if self.object.is_libc {
-            host().stand_in(&self.object, query)
-        } else {
-            None
-        }
+        if self.object.is_libc { host().stand_in(&self.object, query) } else { None }
     }
 }
 
@@ -76,20 +72,8 @@ pub(crate) fn binds_to_itself(object: Ref<Object>, index: usize, symbol: &Sym) -
     else {
         return false;
     };
-    let in_root = || {
-        object
-            .roots
-            .iter()
-            .next()?
-            .search_list
-            .first_rival(object, hash)
-    };
-    object
-        .namespace
-        .global
-        .first_rival(object, hash)
-        .or_else(in_root)
-        == Some(object)
+    let in_root = || object.roots.iter().next()?.search_list.first_rival(object, hash);
+    object.namespace.global.first_rival(object, hash).or_else(in_root) == Some(object)
 }
 
 #[derive(Clone, Copy)]
@@ -105,12 +89,7 @@ pub(crate) struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     #[inline]
     pub fn new(query: Query<'a>, requester: &'a Object) -> Self {
-        Self {
-            query,
-            skips_program: false,
-            requester: Some(requester),
-            needs_strong: false,
-        }
+        Self { query, skips_program: false, requester: Some(requester), needs_strong: false }
     }
 
     #[inline]
@@ -147,11 +126,7 @@ impl<'a> Lookup<'a> {
         search: &dyn Fn(&Self) -> Option<Definition>,
     ) -> Definition {
         if settings().dynamic_weak && found.symbol.is_weak() {
-            found = search(&Self {
-                needs_strong: true,
-                ..*self
-            })
-            .unwrap_or(found);
+            found = search(&Self { needs_strong: true, ..*self }).unwrap_or(found);
         }
         if found.object.namespace != requester.namespace {
             // A library shared from the host must be seen as the host sees it, with its
@@ -186,10 +161,7 @@ impl<'a> Lookup<'a> {
         requester: Ref<Object>,
         symbol: &'static Sym,
     ) -> Option<Definition> {
-        let own = Definition {
-            object: requester,
-            symbol,
-        };
+        let own = Definition { object: requester, symbol };
         if symbol.is_local() {
             return Some(own);
         }
@@ -206,9 +178,7 @@ impl<'a> Lookup<'a> {
         let mut callee = *self;
         callee.query.accepts_plt_entry = false;
         let is_ours = found.symbol.is_undefined()
-            && callee
-                .in_scopes_of(requester)
-                .is_some_and(|callee| callee.object == requester);
+            && callee.in_scopes_of(requester).is_some_and(|callee| callee.object == requester);
         Some(if is_ours { found } else { own })
     }
 }

@@ -120,17 +120,13 @@ impl Namespace {
         if *object.namespace == *self && !name.is_empty() && !is_known {
             books.aliases.reserve_exact(1);
             books.aliases.push(name.into());
-            self.members(state)
-                .index
-                .list_name(&books.aliases[books.aliases.len() - 1], object);
+            self.members(state).index.list_name(&books.aliases[books.aliases.len() - 1], object);
         }
     }
 
     /// After this, no `dlopen` finds the object.
     pub(crate) fn unlist(&self, state: &State, object: Ref<Object>) {
-        self.members(state)
-            .index
-            .unlist(object, &object.books(state).aliases);
+        self.members(state).index.unlist(object, &object.books(state).aliases);
     }
 
     /// Links `object` in before `successor`, or at the end.
@@ -201,9 +197,7 @@ impl Namespaces {
     }
 
     pub fn guest_libcs(&self) -> impl Iterator<Item = Ref<Object>> {
-        self.iter()
-            .filter(|namespace| namespace.is_guest)
-            .filter_map(|namespace| namespace.libc())
+        self.iter().filter(|namespace| namespace.is_guest).filter_map(|namespace| namespace.libc())
     }
 
     pub fn create_base(&mut self, rendezvous: &'static Rendezvous) -> Ref<Namespace> {
@@ -215,27 +209,17 @@ impl Namespaces {
 
     /// A new namespace with the lowest free id, and one user.
     pub fn create(&mut self, holds_auditor: bool) -> Ref<Namespace> {
-        let id = self
-            .0
-            .iter()
-            .position(|(_, namespace)| namespace.is_none())
-            .unwrap_or_else(|| {
-                self.0
-                    .push((self.0[self.0.len() - 1].0.append(self.0[0].0), None));
+        let id =
+            self.0.iter().position(|(_, namespace)| namespace.is_none()).unwrap_or_else(|| {
+                self.0.push((self.0[self.0.len() - 1].0.append(self.0[0].0), None));
                 self.0.len() - 1
             });
-        let members = RefCell::new(Members {
-            users: 1,
-            ..Members::default()
-        });
+        let members = RefCell::new(Members { users: 1, ..Members::default() });
         let namespace = Ref::leak(Box::new(Namespace {
             id,
             holds_auditor,
             is_guest: !holds_auditor
-                && BASE
-                    .get()
-                    .and_then(|base| base.libc())
-                    .is_some_and(|libc| libc.is_start_up),
+                && BASE.get().and_then(|base| base.libc()).is_some_and(|libc| libc.is_start_up),
             global: Scope::new(),
             rendezvous: self.0[id].0,
             members,
@@ -256,9 +240,7 @@ impl State {
             }
             core::mem::take(&mut members.shared)
         };
-        shared
-            .into_iter()
-            .for_each(|object| self.release_hold(object));
+        shared.into_iter().for_each(|object| self.release_hold(object));
         self.namespaces.0[namespace.id].1 = None;
         // SAFETY: it has no objects and no id, through which it could be reached.
         unsafe { self.garbage.retire(namespace) };
@@ -278,11 +260,8 @@ pub fn create_compartment(compartment: &Compartment) -> Result<Ref<Namespace>> {
     let base = BASE.get().expect("the program has started");
     let mut shared = Vec::new();
     for name in compartment.shared {
-        let object = base
-            .members(state)
-            .index
-            .by_name(name)
-            .filter(|object| object.phase() > Phase::Mapped);
+        let object =
+            base.members(state).index.by_name(name).filter(|object| object.phase() > Phase::Mapped);
         let missing = || {
             Error::new(
                 name,
@@ -296,9 +275,7 @@ pub fn create_compartment(compartment: &Compartment) -> Result<Ref<Namespace>> {
         shared.push(object.ok_or_else(missing)?);
     }
     let shared = crate::order::breadth_first(state, &shared);
-    let library_path = compartment
-        .search_path
-        .map(|path| state.library_path_from(path));
+    let library_path = compartment.search_path.map(|path| state.library_path_from(path));
     let namespace = state.namespaces.create(false);
     let mut members = namespace.members(state);
     for &object in &shared {

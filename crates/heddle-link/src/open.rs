@@ -63,20 +63,15 @@ pub fn open(
         Destination::New | Destination::Auditor => state.namespaces.create(is_auditor),
         _ => {
             let namespace = match (destination, source) {
-                (Destination::Id(id), _) => state
-                    .namespaces
-                    .get(id)
-                    .filter(|namespace| !namespace.holds_auditor),
+                (Destination::Id(id), _) => {
+                    state.namespaces.get(id).filter(|namespace| !namespace.holds_auditor)
+                }
                 (Destination::Compartment(namespace), _) => Some(namespace),
                 (_, Source::Program) => Some(base),
                 _ => Some(caller.map_or(base, |caller| caller.namespace)),
             };
             let invalid = || {
-                Error::system(
-                    source.name(),
-                    "invalid target namespace in dlmopen()",
-                    Errno::INVAL,
-                )
+                Error::system(source.name(), "invalid target namespace in dlmopen()", Errno::INVAL)
             };
             let namespace = namespace.ok_or_else(invalid)?;
             namespace.members(&state).users += 1;
@@ -92,11 +87,7 @@ pub fn open(
     let caller = caller.filter(|_| {
         !matches!(destination, Destination::Compartment(_)) || source.name().contains(&b'/')
     });
-    let request = Request::Open {
-        caller,
-        loads: !mode.no_load,
-        needs_set_user_id: is_auditor,
-    };
+    let request = Request::Open { caller, loads: !mode.no_load, needs_set_user_id: is_auditor };
 
     let (mut state, mut result) = open_in(state, namespace, source, request, mode);
     if let (Err(error), Some(label)) = (&mut result, &namespace.members(&state).label) {
@@ -133,10 +124,7 @@ fn open_in(
     loop {
         let mut batch = Batch::new(state, namespace, options);
         let error = match batch.load_root(source, request) {
-            Ok(Some(Root {
-                object,
-                old_members,
-            })) => {
+            Ok(Some(Root { object, old_members })) => {
                 object.books(&batch.state).open_count += 1;
                 namespace.members(&batch.state).handles += usize::from(!mode.is_internal);
                 batch.announce_consistency();
@@ -178,11 +166,8 @@ impl Batch {
                 self.load_file(&Candidate::from_descriptor(descriptor)?, b"", request)?
             }
             Source::Program => {
-                let program = self
-                    .namespace
-                    .objects()
-                    .next()
-                    .filter(|first| first.role == Role::Program);
+                let program =
+                    self.namespace.objects().next().filter(|first| first.role == Role::Program);
                 Some(program.ok_or_else(|| Error::system("", "invalid namespace", Errno::INVAL))?)
             }
         };
@@ -190,10 +175,7 @@ impl Batch {
             return Ok(None);
         };
         if object.role == Role::Program || !object.books(&self.state).closure.is_empty() {
-            return Ok(Some(Root {
-                object,
-                old_members: Vec::new(),
-            }));
+            return Ok(Some(Root { object, old_members: Vec::new() }));
         }
         self.load_dependencies()?;
         let state = &mut self.state;
@@ -201,9 +183,7 @@ impl Batch {
         let closure = order::dependents_first(
             state,
             &members,
-            Purpose::Construction {
-                is_new: !self.new.is_empty(),
-            },
+            Purpose::Construction { is_new: !self.new.is_empty() },
         );
         let mut old_members = Vec::new();
         if object.search_list.is_empty() {
@@ -217,10 +197,7 @@ impl Batch {
         }
         self.link(&closure)?;
         object.books(&self.state).closure = closure.into();
-        Ok(Some(Root {
-            object,
-            old_members,
-        }))
+        Ok(Some(Root { object, old_members }))
     }
 }
 
@@ -231,11 +208,8 @@ fn finish(
     old_members: &[Ref<Object>],
     mode: Mode,
 ) -> Result<()> {
-    let is_unfinished = object
-        .books(state)
-        .closure
-        .iter()
-        .any(|member| member.phase() < Phase::Ready);
+    let is_unfinished =
+        object.books(state).closure.iter().any(|member| member.phase() < Phase::Ready);
     // A constructor that opens what is being opened must not hurry the rest along.
     if is_unfinished && object.role != Role::Program && !state.turns.is_mine(Claim::Opening(object))
     {

@@ -34,9 +34,8 @@ pub(crate) fn breadth_first(state: &mut State, seeds: &[Ref<Object>]) -> Vec<Ref
         for dependency in object.dependencies() {
             enqueue(&mut list, dependency.object);
             if dependency.relation != Relation::Needed
-                && let Some(distance @ 1..) = list[own_position..]
-                    .iter()
-                    .position(|&other| other == dependency.object)
+                && let Some(distance @ 1..) =
+                    list[own_position..].iter().position(|&other| other == dependency.object)
             {
                 list[own_position..=own_position + distance].rotate_right(1);
                 own_position += 1;
@@ -68,10 +67,7 @@ impl Graph {
             let mut books = object.books(state);
             (books.mark, books.note) = (walk, position);
         }
-        let mut graph = Self {
-            targets: Vec::new(),
-            spans: Vec::with_capacity(objects.len()),
-        };
+        let mut graph = Self { targets: Vec::new(), spans: Vec::with_capacity(objects.len()) };
         for (position, &object) in objects.iter().enumerate() {
             let link = |targets: &mut Vec<u32>, target: Ref<Object>| {
                 if target != object && target.role != Role::Program {
@@ -83,10 +79,7 @@ impl Graph {
             let books = object.books(state);
             // An opened object keeps to the order that its own sort gave.
             if !books.closure.is_empty() {
-                books
-                    .closure
-                    .iter()
-                    .for_each(|&target| link(&mut graph.targets, target));
+                books.closure.iter().for_each(|&target| link(&mut graph.targets, target));
             } else if position > 0 || purpose != (Purpose::Construction { is_new: true }) {
                 object
                     .dependencies()
@@ -95,15 +88,10 @@ impl Graph {
             }
             let middle = graph.targets.len();
             if matches!(purpose, Purpose::Destruction { .. }) {
-                object
-                    .edges
-                    .iter()
-                    .for_each(|target| link(&mut graph.targets, target));
+                object.edges.iter().for_each(|target| link(&mut graph.targets, target));
                 graph.targets[middle..].reverse();
             }
-            graph
-                .spans
-                .push([start, middle, graph.targets.len()].map(|offset| offset as u32));
+            graph.spans.push([start, middle, graph.targets.len()].map(|offset| offset as u32));
         }
         graph
     }
@@ -183,8 +171,5 @@ pub(crate) fn dependents_first(
             nodes[..=position].rotate_right(1);
         }
     }
-    nodes
-        .into_iter()
-        .map(|node| objects[node as usize])
-        .collect()
+    nodes.into_iter().map(|node| objects[node as usize]).collect()
 }

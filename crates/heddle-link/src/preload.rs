@@ -17,24 +17,17 @@ fn entries<'a>(
     separators: &'static [u8],
     source: &'static str,
 ) -> impl Iterator<Item = Preload> + use<'a> {
-    let names = list
-        .split(|byte| separators.contains(byte))
-        .filter(|name| !name.is_empty());
-    names.map(move |name| Preload {
-        name: name.into(),
-        source,
-    })
+    let names = list.split(|byte| separators.contains(byte)).filter(|name| !name.is_empty());
+    names.map(move |name| Preload { name: name.into(), source })
 }
 
 /// The user's, then the administrator's.
 pub(crate) fn all(variable: &[u8], option: &[u8]) -> Vec<Preload> {
     let asked = entries(variable, b" :", "LD_PRELOAD").chain(entries(option, b" :", "--preload"));
-    let mut preloads: Vec<_> = asked
-        .filter(|preload| !settings().secure || !preload.name.contains(&b'/'))
-        .collect();
-    for line in file::read(c"/etc/ld.so.preload")
-        .iter()
-        .flat_map(|file| file.split(|&byte| byte == b'\n'))
+    let mut preloads: Vec<_> =
+        asked.filter(|preload| !settings().secure || !preload.name.contains(&b'/')).collect();
+    for line in
+        file::read(c"/etc/ld.so.preload").iter().flat_map(|file| file.split(|&byte| byte == b'\n'))
     {
         preloads.extend(entries(
             line.split(|&byte| byte == b'#').next().unwrap_or_default(),

@@ -38,22 +38,12 @@ impl Resident {
         let bytes =
             |start, length| unsafe { core::slice::from_raw_parts(start as *const u8, length) };
         let header = Header::parse(bytes(address, size_of::<heddle_elf::FileHeader>())).ok()?;
-        let headers = records(bytes(
-            address + header.program_headers_offset,
-            header.program_headers_size,
-        ));
-        let first_page = page_floor(
-            Segments::parse(headers, None, page_size())
-                .ok()?
-                .extent()
-                .start,
-        );
+        let headers =
+            records(bytes(address + header.program_headers_offset, header.program_headers_size));
+        let first_page =
+            page_floor(Segments::parse(headers, None, page_size()).ok()?.extent().start);
         Some(Self {
-            place: Place {
-                base: address.wrapping_sub(first_page),
-                headers,
-                entry: header.entry,
-            },
+            place: Place { base: address.wrapping_sub(first_page), headers, entry: header.entry },
             path,
             is_rebased: false,
         })
@@ -67,18 +57,13 @@ impl Resident {
         // SAFETY: the caller's promise.
         let headers =
             unsafe { core::slice::from_raw_parts(address as *const ProgramHeader, count) };
-        let own = headers
-            .iter()
-            .find(|header| header.p_type.get(heddle_elf::NATIVE) == format::PT_PHDR);
+        let own =
+            headers.iter().find(|header| header.p_type.get(heddle_elf::NATIVE) == format::PT_PHDR);
         let base = own.map_or(0, |header| {
             address.wrapping_sub(header.p_vaddr.get(heddle_elf::NATIVE) as usize)
         });
         Self {
-            place: Place {
-                base,
-                headers,
-                entry: entry.wrapping_sub(base),
-            },
+            place: Place { base, headers, entry: entry.wrapping_sub(base) },
             path: CString::default(),
             is_rebased: false,
         }
@@ -102,10 +87,7 @@ pub struct Foreign {
 
 impl Foreign {
     fn new(image: Image, is_rebased: bool) -> Option<Self> {
-        Some(Self {
-            symbols: object::parse(&image, is_rebased).ok()?.1,
-            image,
-        })
+        Some(Self { symbols: object::parse(&image, is_rebased).ok()?.1, image })
     }
 
     pub fn resident(resident: &Resident) -> Option<Self> {
@@ -121,15 +103,10 @@ impl Foreign {
             page_size(),
         )
         .ok()?;
-        Self::new(
-            Image::map(&candidate, records(&header_bytes), segments, None).ok()?,
-            false,
-        )
+        Self::new(Image::map(&candidate, records(&header_bytes), segments, None).ok()?, false)
     }
 
     pub fn symbol_address(&self, name: &[u8]) -> Option<usize> {
-        self.symbols
-            .value_of(name)
-            .map(|value| self.image.at(value))
+        self.symbols.value_of(name).map(|value| self.image.at(value))
     }
 }

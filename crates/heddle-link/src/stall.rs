@@ -46,15 +46,10 @@ impl Watch {
         let Some(cpu_time) = task.cpu_time() else {
             return true;
         };
-        let now = Sample {
-            time: monotonic_time(),
-            cpu_time,
-        };
+        let now = Sample { time: monotonic_time(), cpu_time };
         let first = *self.first.get_or_insert(now);
-        let last_progress = self
-            .last_progress
-            .filter(|last| last.cpu_time == cpu_time)
-            .unwrap_or(now);
+        let last_progress =
+            self.last_progress.filter(|last| last.cpu_time == cpu_time).unwrap_or(now);
         self.last_progress = Some(last_progress);
 
         let watched = now.time.saturating_sub(first.time);

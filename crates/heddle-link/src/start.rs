@@ -35,10 +35,7 @@ impl Start {
             prefers_local: false,
             is_inspection,
         };
-        Self {
-            batch: Batch::new(state, base, options),
-            preloaded: Vec::new(),
-        }
+        Self { batch: Batch::new(state, base, options), preloaded: Vec::new() }
     }
 
     pub fn adopt_program(&mut self, program: &Resident) -> Result<Ref<Object>> {
@@ -60,9 +57,7 @@ impl Start {
     pub fn add_vdso(&mut self, vdso: Option<&Resident>) -> Result<()> {
         if let Some(vdso) = vdso {
             let mut object = self.batch.adopt(vdso, Role::Vdso)?;
-            object.rename(heddle_sys::text::c_string(
-                object.dynamic.soname.unwrap_or_default(),
-            ));
+            object.rename(heddle_sys::text::c_string(object.dynamic.soname.unwrap_or_default()));
             self.batch.register(object, b"", None)?;
         }
         Ok(())
@@ -75,9 +70,7 @@ impl Start {
             .dynamic
             .names(|tag| matches!(tag, format::DT_AUDIT | format::DT_DEPAUDIT).then_some(()));
         let mut names: Vec<_> = names.collect();
-        lists
-            .flatten()
-            .for_each(|((), list)| names.extend(list.split(|&byte| byte == b':')));
+        lists.flatten().for_each(|((), list)| names.extend(list.split(|&byte| byte == b':')));
         names.retain(|name| !(name.is_empty() || settings().secure && name.contains(&b'/')));
         if !names.is_empty() {
             // The ABI fixes the program's place in static TLS, so it must come first.
@@ -115,18 +108,10 @@ impl Start {
             }
         }
         batch.load_dependencies()?;
-        let seeds: Vec<_> = [program]
-            .into_iter()
-            .chain(self.preloaded.iter().copied())
-            .collect();
+        let seeds: Vec<_> = [program].into_iter().chain(self.preloaded.iter().copied()).collect();
         let global = order::breadth_first(&mut batch.state, &seeds);
-        global
-            .iter()
-            .for_each(|object| object.books(&batch.state).is_global = true);
-        batch
-            .namespace
-            .global
-            .extend(&global, &mut batch.state.garbage);
+        global.iter().for_each(|object| object.books(&batch.state).is_global = true);
+        batch.namespace.global.extend(&global, &mut batch.state.garbage);
         Ok(())
     }
 
@@ -185,9 +170,7 @@ impl Linked {
         program.set_phase(Phase::Ready);
         program.books(state).closure = closure.into();
         turns::end_call(state);
-        trace::say(Topic::Calls, || {
-            text!["\ninitialize program: ", program.name(), "\n"]
-        });
+        trace::say(Topic::Calls, || text!["\ninitialize program: ", program.name(), "\n"]);
         Ok(program.image.at(program.image.entry))
     }
 }

@@ -76,11 +76,7 @@ pub(crate) fn enter() -> Result<Guard> {
 
 /// Takes the lock for work that can as well be left undone.
 pub(crate) fn try_enter() -> Option<Guard> {
-    if is_interrupted() {
-        None
-    } else {
-        STATE.try_lock()
-    }
+    if is_interrupted() { None } else { STATE.try_lock() }
 }
 
 /// Finishes unloads that met a reader.
@@ -104,8 +100,7 @@ impl State {
     }
 
     pub fn reclaim(&mut self) {
-        self.garbage
-            .free_what_is_safe(|| !host().is_reading_objects());
+        self.garbage.free_what_is_safe(|| !host().is_reading_objects());
         HAS_GARBAGE.store(!self.garbage.is_empty(), Relaxed);
     }
 

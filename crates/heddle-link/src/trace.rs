@@ -79,14 +79,8 @@ pub(crate) fn binding(from: &Object, to: Option<&Object>, query: &Query) {
 
 #[cold]
 fn print_binding(from: &Object, to: Option<&Object>, query: &Query) {
-    say(Topic::Symbols, || {
-        text!["symbol=", query.name, ";  lookup for file=", Named(from)]
-    });
-    let version = query
-        .version
-        .name()
-        .map(|name| text![" [", name, "]"])
-        .unwrap_or_default();
+    say(Topic::Symbols, || text!["symbol=", query.name, ";  lookup for file=", Named(from)]);
+    let version = query.version.name().map(|name| text![" [", name, "]"]).unwrap_or_default();
     if let Some(to) = to {
         say(Topic::Bindings, || {
             text![

@@ -61,16 +61,11 @@ pub(crate) struct Turns {
 
 impl Turns {
     pub const fn new() -> Self {
-        Self {
-            workers: Vec::new(),
-            sleepers: 0,
-        }
+        Self { workers: Vec::new(), sleepers: 0 }
     }
 
     fn worker(&mut self, thread: ThreadId) -> Option<&mut Worker> {
-        self.workers
-            .iter_mut()
-            .find(|worker| worker.thread == thread)
+        self.workers.iter_mut().find(|worker| worker.thread == thread)
     }
 
     pub fn claim(&mut self, claim: Claim) {
@@ -91,8 +86,7 @@ impl Turns {
     }
 
     pub fn is_mine(&mut self, claim: Claim) -> bool {
-        self.worker(ThreadId::current())
-            .is_some_and(|worker| worker.claims.contains(&claim))
+        self.worker(ThreadId::current()).is_some_and(|worker| worker.claims.contains(&claim))
     }
 
     /// Gives up this thread's innermost claim.
@@ -142,11 +136,7 @@ impl Turns {
             .iter_mut()
             .filter(|worker| worker.thread != me && worker.claims.contains(&Claim::Turn));
         // Every holder is looked at, so that all their watches run at once.
-        others
-            .map(Worker::is_waiting)
-            .filter(|is_waiting| !is_waiting)
-            .count()
-            == 0
+        others.map(Worker::is_waiting).filter(|is_waiting| !is_waiting).count() == 0
     }
 
     fn set_wait(&mut self, wait: Option<Wait>) {
@@ -184,11 +174,7 @@ pub(crate) fn take_turn(state: &mut Guard) {
 /// An object whose worker will never come back. Resolving can be done again; constructors cannot.
 fn abandon(state: &State, object: Ref<Object>) {
     object.books(state).worker = None;
-    object.set_phase(if object.phase() == Phase::Resolving {
-        Phase::Bound
-    } else {
-        Phase::Ready
-    });
+    object.set_phase(if object.phase() == Phase::Resolving { Phase::Bound } else { Phase::Ready });
 }
 
 /// Gives up all claims of this thread's innermost call.

@@ -24,9 +24,7 @@ impl UniqueSymbols {
             return (*first, false);
         }
         self.0
-            .insert_unique(spread(hash.into()), (hash, found), |(hash, _)| {
-                spread((*hash).into())
-            });
+            .insert_unique(spread(hash.into()), (hash, found), |(hash, _)| spread((*hash).into()));
         (found, true)
     }
 

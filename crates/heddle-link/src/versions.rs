@@ -44,14 +44,8 @@ impl Need<'_> {
                 "' not found"
             ],
         };
-        let provider = self
-            .provider
-            .as_ref()
-            .map_or(self.file, |provider| provider.name());
-        Some(Error::new(
-            provider,
-            text![problem, " (required by ", requester.name(), ")"],
-        ))
+        let provider = self.provider.as_ref().map_or(self.file, |provider| provider.name());
+        Some(Error::new(provider, text![problem, " (required by ", requester.name(), ")"]))
     }
 }
 
@@ -63,10 +57,8 @@ pub(crate) fn for_each_need(state: &State, object: Ref<Object>, mut visit: impl 
         let (file, provider) = match last {
             Some((offset, found)) if offset == need.file => found,
             _ => {
-                let file = need
-                    .file
-                    .and_then(|offset| strings.get(offset as usize))
-                    .unwrap_or_default();
+                let file =
+                    need.file.and_then(|offset| strings.get(offset as usize)).unwrap_or_default();
                 (file, object.namespace.members(state).index.by_name(file))
             }
         };
@@ -91,12 +83,6 @@ pub(crate) fn for_each_need(state: &State, object: Ref<Object>, mut visit: impl 
                 ]
             });
         }
-        visit(&Need {
-            file,
-            version,
-            is_weak: need.is_weak,
-            provider,
-            verdict,
-        });
+        visit(&Need { file, version, is_weak: need.is_weak, provider, verdict });
     });
 }

@@ -39,11 +39,8 @@ struct Walker {
 // SAFETY: the cells are only touched by the lock's holder.
 unsafe impl Sync for Walker {}
 
-static WALKER: Walker = Walker {
-    lock: RawMutex::new(),
-    depth: UnsafeCell::new(0),
-    reading: UnsafeCell::new(None),
-};
+static WALKER: Walker =
+    Walker { lock: RawMutex::new(), depth: UnsafeCell::new(0), reading: UnsafeCell::new(None) };
 
 /// A signal handler may walk between any two steps of `begin` and `end`, so each leaves the
 /// state as such a nested walk can use it.
@@ -112,13 +109,9 @@ pub unsafe extern "C" fn walk_program_headers(
     begin();
     // Read first: a walk that reports an unload must not then meet the object.
     let (adds, removals) = (ADDS.load(Acquire), REMOVALS.load(Acquire));
-    let namespace = address_map::find(caller)
-        .map(|object| object.namespace)
-        .or(BASE.get());
-    let mut results = namespace
-        .into_iter()
-        .flat_map(|namespace| namespace.objects())
-        .map(|object| {
+    let namespace = address_map::find(caller).map(|object| object.namespace).or(BASE.get());
+    let mut results =
+        namespace.into_iter().flat_map(|namespace| namespace.objects()).map(|object| {
             let headers = object.image.program_headers();
             let mut info = PhdrInfo {
                 base: object.image.base,

@@ -32,10 +32,7 @@ pub struct Status {
 impl From<fs::Stat> for Status {
     fn from(stat: fs::Stat) -> Self {
         Self {
-            id: FileId {
-                device: stat.st_dev,
-                inode: stat.st_ino,
-            },
+            id: FileId { device: stat.st_dev, inode: stat.st_ino },
             size: stat.st_size as u64,
             mode: stat.st_mode,
             owner: stat.st_uid,

@@ -64,25 +64,19 @@ impl Pages {
         self.arenas_used += 1;
         self.arenas_used
             .checked_sub(2)
-            .map_or(Some(FIRST_ARENA.bounds()), |index| {
-                LATER_ARENAS.get(index).map(Arena::bounds)
-            })
+            .map_or(Some(FIRST_ARENA.bounds()), |index| LATER_ARENAS.get(index).map(Arena::bounds))
     }
 }
 
 // SAFETY: `acquire` calls no allocator.
 unsafe impl Source for Pages {
     fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
-        let Pages {
-            end, limit, total, ..
-        } = talc.source;
+        let Pages { end, limit, total, .. } = talc.source;
         // Steps grow with the heap, since pages are cheaper to fault in several at a time.
         let step = if total == 0 {
             FIRST_STEP
         } else {
-            (total / 32)
-                .clamp(SMALLEST_STEP, LARGE / 2)
-                .max(layout.size() / 2 + layout.align())
+            (total / 32).clamp(SMALLEST_STEP, LARGE / 2).max(layout.size() / 2 + layout.align())
         };
         let after = |start: *mut u8| start.map_addr(|start| page_ceil(start + step));
         let grown = NonNull::new(end).filter(|_| after(end) <= limit);
@@ -146,11 +140,7 @@ impl Spare {
     #[cold]
     fn release(&self) {
         let _ = self.1.fetch_update(Release, Relaxed, |word| {
-            Some(if word < 2 * ONE_BLOCK {
-                0
-            } else {
-                word - ONE_BLOCK
-            })
+            Some(if word < 2 * ONE_BLOCK { 0 } else { word - ONE_BLOCK })
         });
     }
 

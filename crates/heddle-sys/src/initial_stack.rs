@@ -17,10 +17,7 @@ pub struct InitialStack {
 pub unsafe fn strings(list: *const *const c_char) -> impl Iterator<Item = &'static CStr> + Clone {
     // SAFETY: the caller's promise; reading stops at the null.
     (0..).map_while(move |index| unsafe {
-        list.add(index)
-            .read()
-            .as_ref()
-            .map(|first| CStr::from_ptr(first))
+        list.add(index).read().as_ref().map(|first| CStr::from_ptr(first))
     })
 }
 
@@ -38,10 +35,7 @@ impl InitialStack {
             while *word == 0 {
                 word = word.add(1);
             }
-            Self {
-                start,
-                auxiliary: word.cast(),
-            }
+            Self { start, auxiliary: word.cast() }
         }
     }
 
@@ -100,8 +94,7 @@ impl InitialStack {
 
     fn entry(&self, tag: u32) -> Option<*mut [usize; 2]> {
         // SAFETY: an entry of the vector.
-        self.entries()
-            .find(|&entry| unsafe { (*entry)[0] } == tag as usize)
+        self.entries().find(|&entry| unsafe { (*entry)[0] } == tag as usize)
     }
 
     pub fn auxiliary(&self, tag: u32) -> Option<usize> {
@@ -138,10 +131,7 @@ impl InitialStack {
 
     /// Closes up the lists over `count` words at `first`. The start stays, and so stays aligned.
     fn remove(&mut self, first: *mut *const c_char, count: usize) {
-        let end = self
-            .auxiliary
-            .wrapping_add(self.entries().count() + 1)
-            .cast::<*const c_char>();
+        let end = self.auxiliary.wrapping_add(self.entries().count() + 1).cast::<*const c_char>();
         // SAFETY: all within the lists.
         unsafe {
             let rest = first.add(count);

@@ -91,9 +91,7 @@ impl Mapping {
         phase: usize,
         protection: Protection,
     ) -> io::Result<Self> {
-        let padded = length
-            .checked_add(alignment - page_size())
-            .ok_or(io::Errno::NOMEM)?;
+        let padded = length.checked_add(alignment - page_size()).ok_or(io::Errno::NOMEM)?;
         let whole = Self::new(padded, protection, Backing::Zeroes)?.leak();
         let start = whole.start + (phase.wrapping_sub(whole.start) & (alignment - 1));
         drop([Self(whole.start..start), Self(start + length..whole.end)]);
@@ -102,11 +100,7 @@ impl Mapping {
 
     /// The whole of a file, read-only. With `populate`, it is all faulted in at once.
     pub fn of_file(file: &File, length: usize, populate: bool) -> io::Result<Self> {
-        let flags = if populate {
-            MapFlags::POPULATE
-        } else {
-            MapFlags::empty()
-        };
+        let flags = if populate { MapFlags::POPULATE } else { MapFlags::empty() };
         // SAFETY: not fixed, so it replaces nothing.
         let start = unsafe { map(0, length, Protection::READ, Backing::File(file, 0), flags) }?;
         Ok(Self(start..start + length))
@@ -120,11 +114,7 @@ impl Mapping {
         backing: Backing,
         populate: bool,
     ) -> io::Result<()> {
-        let mut flags = if populate {
-            MapFlags::POPULATE
-        } else {
-            MapFlags::empty()
-        };
+        let mut flags = if populate { MapFlags::POPULATE } else { MapFlags::empty() };
         let is_inside = self.0.start <= range.start && range.end <= self.0.end;
         if !is_inside && range.start != self.0.end {
             return Err(io::Errno::RANGE);
@@ -199,25 +189,13 @@ pub unsafe fn discard(pages: Range<usize>) -> io::Result<()> {
 /// Takes the write faults of `pages` in one system call. Only a hint: it needs Linux 5.14.
 pub fn prefault_for_writing(pages: Range<usize>) {
     // SAFETY: changes no contents.
-    let _ = unsafe {
-        mm::madvise(
-            pages.start as *mut _,
-            pages.len(),
-            Advice::LinuxPopulateWrite,
-        )
-    };
+    let _ = unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxPopulateWrite) };
 }
 
 /// The same for read faults.
 pub fn prefault_for_reading(pages: Range<usize>) {
     // SAFETY: changes no contents.
-    let _ = unsafe {
-        mm::madvise(
-            pages.start as *mut _,
-            pages.len(),
-            Advice::LinuxPopulateRead,
-        )
-    };
+    let _ = unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxPopulateRead) };
 }
 
 /// Only a hint, which a kernel without transparent huge pages refuses.
@@ -255,13 +233,6 @@ pub fn unlock(pages: Range<usize>) {
 /// `old` must be a whole anonymous mapping of the caller's, which this may move.
 pub(crate) unsafe fn resize(old: Range<usize>, length: usize) -> *mut u8 {
     // SAFETY: the caller's promise.
-    unsafe {
-        mm::mremap(
-            old.start as *mut _,
-            old.len(),
-            length,
-            mm::MremapFlags::MAYMOVE,
-        )
-    }
-    .map_or(null_mut(), |start| start.cast())
+    unsafe { mm::mremap(old.start as *mut _, old.len(), length, mm::MremapFlags::MAYMOVE) }
+        .map_or(null_mut(), |start| start.cast())
 }

@@ -19,10 +19,7 @@ unsafe impl<T: Send + Sync> Sync for Once<T> {}
 
 impl<T> Once<T> {
     pub const fn new() -> Self {
-        Self {
-            state: AtomicU8::new(EMPTY),
-            value: UnsafeCell::new(MaybeUninit::uninit()),
-        }
+        Self { state: AtomicU8::new(EMPTY), value: UnsafeCell::new(MaybeUninit::uninit()) }
     }
 
     #[inline]
@@ -35,8 +32,7 @@ impl<T> Once<T> {
     /// Stores `value`, unless another was or is being stored.
     pub fn set(&self, value: T) {
         let claim =
-            self.state
-                .compare_exchange(EMPTY, WRITING, Ordering::Acquire, Ordering::Relaxed);
+            self.state.compare_exchange(EMPTY, WRITING, Ordering::Acquire, Ordering::Relaxed);
         if claim.is_ok() {
             // SAFETY: the exchange made this the only writer, and readers wait for `FULL`.
             unsafe { (*self.value.get()).write(value) };

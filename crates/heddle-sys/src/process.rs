@@ -43,15 +43,7 @@ pub unsafe fn exec(
 ) -> Errno {
     // SAFETY: the caller's promise.
     let result = unsafe {
-        syscall(
-            __NR_execve,
-            [
-                path.as_ptr() as usize,
-                arguments as usize,
-                environment as usize,
-                0,
-            ],
-        )
+        syscall(__NR_execve, [path.as_ptr() as usize, arguments as usize, environment as usize, 0])
     };
     Errno::from_raw_os_error(-result as i32)
 }
@@ -66,9 +58,7 @@ pub fn effective_user() -> u32 {
 
 /// The soft limit, or `None` if there is none.
 pub fn limit(resource: Resource) -> Option<usize> {
-    rustix::process::getrlimit(resource)
-        .current
-        .map(|limit| limit as usize)
+    rustix::process::getrlimit(resource).current.map(|limit| limit as usize)
 }
 
 /// How much memory the process may lock.
@@ -79,13 +69,10 @@ pub fn lockable_bytes() -> usize {
         crate::file::read(c"/proc/self/uid_map")
             .is_ok_and(|map| map.trim_ascii().ends_with(b"4294967295"))
     };
-    let is_privileged = sets.is_ok_and(|sets| {
-        sets.effective
-            .contains(rustix::thread::CapabilitySet::IPC_LOCK)
-    }) && is_unconfined();
-    limit(Resource::Memlock)
-        .filter(|_| !is_privileged)
-        .unwrap_or(usize::MAX)
+    let is_privileged = sets
+        .is_ok_and(|sets| sets.effective.contains(rustix::thread::CapabilitySet::IPC_LOCK))
+        && is_unconfined();
+    limit(Resource::Memlock).filter(|_| !is_privileged).unwrap_or(usize::MAX)
 }
 
 /// Every mapping, in order. `None` without `/proc`.
@@ -93,9 +80,8 @@ pub fn mappings() -> Option<Vec<Range<usize>>> {
     let address =
         |digits: &[u8]| usize::from_str_radix(core::str::from_utf8(digits).ok()?, 16).ok();
     let listing = crate::file::read(c"/proc/self/maps").ok()?;
-    let lines = listing
-        .split(|&byte| byte == b'\n')
-        .map(|line| line.split(|byte| b"- ".contains(byte)));
+    let lines =
+        listing.split(|&byte| byte == b'\n').map(|line| line.split(|byte| b"- ".contains(byte)));
     Some(
         lines
             .filter_map(|mut fields| Some(address(fields.next()?)?..address(fields.next()?)?))
@@ -116,12 +102,8 @@ pub fn working_directory() -> Option<Vec<u8>> {
 pub(crate) fn clock(id: i32) -> Option<Duration> {
     let mut time = [0u64; 2];
     // SAFETY: `time` has the layout of a timespec.
-    let result = unsafe {
-        syscall(
-            __NR_clock_gettime,
-            [id as usize, time.as_mut_ptr() as usize, 0, 0],
-        )
-    };
+    let result =
+        unsafe { syscall(__NR_clock_gettime, [id as usize, time.as_mut_ptr() as usize, 0, 0]) };
     (result == 0).then(|| Duration::new(time[0], time[1] as u32))
 }
 

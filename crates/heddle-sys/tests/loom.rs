@@ -47,10 +47,7 @@ fn check_snapshots(readers: usize, reads: usize, replacements: usize) {
         let threads: Vec<_> = (0..readers).map(start).collect();
         let mut garbage = Vec::new();
         let collect = |garbage: &mut Vec<(usize, _)>| {
-            while garbage
-                .first()
-                .is_some_and(|&(_, since)| shared.readers.have_left(since))
-            {
+            while garbage.first().is_some_and(|&(_, since)| shared.readers.have_left(since)) {
                 // SAFETY: loom checks the access.
                 shared.is_freed[garbage.remove(0).0].with_mut(|cell| unsafe { *cell = true });
             }
@@ -60,9 +57,7 @@ fn check_snapshots(readers: usize, reads: usize, replacements: usize) {
             garbage.push((old, shared.readers.now()));
             collect(&mut garbage);
         }
-        threads
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
         collect(&mut garbage);
         assert!(garbage.is_empty(), "garbage outlasts its readers");
     });
@@ -91,10 +86,7 @@ struct Linker {
 
 impl Linker {
     fn new() -> Arc<Self> {
-        Arc::new(Self {
-            clock: Clock::new(),
-            libraries: Default::default(),
-        })
+        Arc::new(Self { clock: Clock::new(), libraries: Default::default() })
     }
 
     fn bind(&self, index: usize) -> bool {

@@ -19,12 +19,8 @@ pub enum Model {
 
 impl Model {
     /// The models that also work outside the static reserve.
-    pub const DYNAMIC: [Model; 4] = [
-        Self::GlobalDynamic,
-        Self::LocalDynamic,
-        Self::Descriptor,
-        Self::LocalDescriptor,
-    ];
+    pub const DYNAMIC: [Model; 4] =
+        [Self::GlobalDynamic, Self::LocalDynamic, Self::Descriptor, Self::LocalDescriptor];
     /// The models in which other objects can name the variables.
     pub const EXPORTED: [Model; 3] = [Self::GlobalDynamic, Self::InitialExec, Self::Descriptor];
 
@@ -33,11 +29,8 @@ impl Model {
     }
 
     pub fn flags(self) -> String {
-        let (calls, descriptors) = if Need::X86_64.is_met() {
-            ("gnu", "gnu2")
-        } else {
-            ("trad", "desc")
-        };
+        let (calls, descriptors) =
+            if Need::X86_64.is_met() { ("gnu", "gnu2") } else { ("trad", "desc") };
         let (model, dialect) = match self {
             Self::GlobalDynamic => ("global-dynamic", calls),
             Self::LocalDynamic => ("local-dynamic -DSCOPE=static", calls),
@@ -57,10 +50,7 @@ pub fn block(dir: &Scratch, stem: &str, model: Model, zeros: usize) -> String {
 /// Like [`block`], with any of the source's settings.
 pub fn block_with(dir: &Scratch, stem: &str, model: Model, flags: &str) -> String {
     let name = format!("lib{stem}.so");
-    dir.library(
-        &name,
-        &format!("../common/block.c {} {flags}", model.flags()),
-    );
+    dir.library(&name, &format!("../common/block.c {} {flags}", model.flags()));
     format!("./{name}")
 }
 

@@ -52,9 +52,7 @@ impl Way {
         proven.get_or_init(|| {
             let inode = loader().metadata().expect("the loader").ino();
             let dir = Scratch::new("harness");
-            let probe = dir
-                .program("probe", "which_loader.c")
-                .arg(inode.to_string());
+            let probe = dir.program("probe", "which_loader.c").arg(inode.to_string());
             probe.launch(self).assert_prints("heddle\n");
         });
     }
@@ -69,12 +67,7 @@ macro_rules! push {
 pub(crate) fn command_line(run: &Run, way: Way) -> Vec<OsString> {
     let platform = platform();
     let mut line = Vec::new();
-    push!(
-        line,
-        "timeout",
-        "--kill-after=1",
-        run.time_limit().as_secs().to_string()
-    );
+    push!(line, "timeout", "--kill-after=1", run.time_limit().as_secs().to_string());
     push!(line, "prlimit", "--core=0");
     line.extend(run.limits.iter().map(OsString::from));
 
@@ -113,10 +106,7 @@ pub(crate) fn command_line(run: &Run, way: Way) -> Vec<OsString> {
     match way {
         Way::Command => push!(line, loader()),
         Way::StockCommand => push!(line, platform.system_loader()),
-        _ => assert!(
-            run.loader_options.is_empty(),
-            "{way:?} takes no loader options"
-        ),
+        _ => assert!(run.loader_options.is_empty(), "{way:?} takes no loader options"),
     }
     line.extend(run.loader_options.iter().cloned());
     line.extend((!run.program.is_empty()).then(|| run.program.clone()));

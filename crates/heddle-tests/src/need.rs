@@ -57,11 +57,7 @@ impl Need {
 }
 
 fn works_under_stock(source: &str) -> bool {
-    Scratch::new("harness")
-        .program("probe", source)
-        .stock()
-        .status
-        == 0
+    Scratch::new("harness").program("probe", source).stock().status == 0
 }
 
 /// Ends the test, with a note, unless the platform meets every [`Need`] named.

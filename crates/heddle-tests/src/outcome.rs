@@ -30,10 +30,7 @@ impl Outcome {
     #[track_caller]
     pub fn assert_prints(&self, expected: &str) {
         self.assert_success();
-        assert!(
-            self.stdout == expected,
-            "expected this output:\n{expected}\n{self}"
-        );
+        assert!(self.stdout == expected, "expected this output:\n{expected}\n{self}");
     }
 
     /// Asserts a status, and that stderr holds each of `phrases`.
@@ -41,10 +38,7 @@ impl Outcome {
     pub fn assert_fails(&self, status: i32, phrases: &[&str]) {
         assert!(self.status == status, "expected status {status}\n{self}");
         for phrase in phrases {
-            assert!(
-                self.stderr.contains(phrase),
-                "expected {phrase:?} on stderr\n{self}"
-            );
+            assert!(self.stderr.contains(phrase), "expected {phrase:?} on stderr\n{self}");
         }
     }
 
@@ -69,11 +63,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "== {:?}: status {}\n{}",
-            self.way, self.status, self.command
-        )?;
+        writeln!(f, "== {:?}: status {}\n{}", self.way, self.status, self.command)?;
         write!(f, "-- stdout\n{}-- stderr\n{}", self.stdout, self.stderr)
     }
 }

@@ -33,16 +33,10 @@ impl Platform {
             .map(|folder| real_path(&folder))
             .collect();
         assert!(
-            other_libc
-                .first()
-                .is_none_or(|f| f.join("libc.so.6").exists()),
+            other_libc.first().is_none_or(|f| f.join("libc.so.6").exists()),
             "HEDDLE_TEST_LIBC: its first folder holds no libc.so.6"
         );
-        Self {
-            arch,
-            cross_target,
-            other_libc,
-        }
+        Self { arch, cross_target, other_libc }
     }
 
     /// Whether programs run under qemu-user.
@@ -52,11 +46,7 @@ impl Platform {
 
     /// The name of a GNU tool for the target, such as `gcc` or `readelf`.
     pub fn tool(&self, name: &str) -> String {
-        if self.is_emulated() {
-            format!("{}-linux-gnu-{name}", self.arch)
-        } else {
-            name.to_owned()
-        }
+        if self.is_emulated() { format!("{}-linux-gnu-{name}", self.arch) } else { name.to_owned() }
     }
 
     /// The `PT_INTERP` of the target's ordinary programs.
@@ -126,21 +116,16 @@ pub fn platform() -> &'static Platform {
 pub fn loader() -> &'static Path {
     static LOADER: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
         let path = setting("HEDDLE_LOADER").map_or_else(build_loader, |path| Ok(path.into()))?;
-        path.canonicalize()
-            .map_err(|error| format!("{}: {error}", path.display()))
+        path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
     });
-    LOADER
-        .as_ref()
-        .unwrap_or_else(|why| panic!("no loader to test: {why}"))
+    LOADER.as_ref().unwrap_or_else(|why| panic!("no loader to test: {why}"))
 }
 
 fn build_loader() -> Result<PathBuf, String> {
     let mut folder = target_folder();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace());
-    cargo
-        .args(["build", "--release", "-p", "ld-heddle", "--target-dir"])
-        .arg(&folder);
+    cargo.args(["build", "--release", "-p", "ld-heddle", "--target-dir"]).arg(&folder);
     if let Some(target) = &platform().cross_target {
         let linker = format!("target.{target}.linker='{}'", platform().tool("gcc"));
         cargo.args(["--target", target, "--config", &linker]);
@@ -156,10 +141,7 @@ fn build_loader() -> Result<PathBuf, String> {
 /// The root of the repository.
 pub fn workspace() -> &'static Path {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    package
-        .ancestors()
-        .nth(2)
-        .expect("the package is in crates/")
+    package.ancestors().nth(2).expect("the package is in crates/")
 }
 
 pub(crate) fn target_folder() -> PathBuf {
@@ -172,6 +154,5 @@ pub(crate) fn setting(name: &str) -> Option<String> {
 }
 
 pub(crate) fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize()
-        .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }

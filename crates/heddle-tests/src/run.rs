@@ -64,20 +64,14 @@ impl<'a> Run<'a> {
 
     /// Adds arguments.
     pub fn args(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.with(|run| {
-            run.arguments
-                .extend(arguments.into_iter().map(|a| a.as_ref().into()))
-        })
+        self.with(|run| run.arguments.extend(arguments.into_iter().map(|a| a.as_ref().into())))
     }
 
     /// Adds options for the loader, which confines the run to [`Way::Command`] and
     /// [`Way::StockCommand`]. The program may then be `""`, for none.
     pub fn loader_options(&self, options: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.with(|run| {
-            run.loader_options
-                .extend(options.into_iter().map(|o| o.as_ref().into()))
-        })
-        .only(&[Way::Command])
+        self.with(|run| run.loader_options.extend(options.into_iter().map(|o| o.as_ref().into())))
+            .only(&[Way::Command])
     }
 
     /// Sets a variable for the program and its loader.
@@ -92,18 +86,12 @@ impl<'a> Run<'a> {
 
     /// Sets a resource limit in prlimit(1)'s words, such as `("stack", "unlimited")`.
     pub fn limit(&self, resource: &str, value: impl ToString) -> Self {
-        self.with(|run| {
-            run.limits
-                .push(format!("--{resource}={}", value.to_string()))
-        })
+        self.with(|run| run.limits.push(format!("--{resource}={}", value.to_string())))
     }
 
     /// Covers an existing path with a file, for this run alone.
     pub fn mount(&self, file: impl AsRef<Path>, covered: impl AsRef<Path>) -> Self {
-        self.with(|run| {
-            run.mounts
-                .push((self.dir.path(file), covered.as_ref().into()))
-        })
+        self.with(|run| run.mounts.push((self.dir.path(file), covered.as_ref().into())))
     }
 
     /// Runs with no capabilities, so that limits bind root as they do any user.
@@ -182,11 +170,7 @@ impl<'a> Run<'a> {
     }
 
     fn stock_way(&self) -> Way {
-        if self.loader_options.is_empty() {
-            Way::Stock
-        } else {
-            Way::StockCommand
-        }
+        if self.loader_options.is_empty() { Way::Stock } else { Way::StockCommand }
     }
 
     /// Never empty, so that no assertion holds for want of a run.
@@ -199,31 +183,18 @@ impl<'a> Run<'a> {
         let chosen: Vec<_> = Way::selected()
             .into_iter()
             .filter(|way| possible.contains(way) || !way.is_heddle())
-            .map(|way| {
-                if way.is_heddle() {
-                    way
-                } else {
-                    self.stock_way()
-                }
-            })
+            .map(|way| if way.is_heddle() { way } else { self.stock_way() })
             .collect();
         assert!(!possible.is_empty(), "no way to run {:?}", self.program);
         if chosen.is_empty() { possible } else { chosen }
     }
 
     fn built_name(&self) -> Option<&str> {
-        self.program
-            .to_str()
-            .filter(|name| self.dir.has_built(name))
+        self.program.to_str().filter(|name| self.dir.has_built(name))
     }
 
     pub(crate) fn time_limit(&self) -> Duration {
-        self.timeout
-            * if platform().is_emulated() {
-                EMULATION_SLOWDOWN
-            } else {
-                1
-            }
+        self.timeout * if platform().is_emulated() { EMULATION_SLOWDOWN } else { 1 }
     }
 
     pub(crate) fn variables(&self, way: Way) -> Vec<(OsString, OsString)> {
@@ -242,9 +213,7 @@ impl<'a> Run<'a> {
             return self.execute(way);
         }
         // The program keeps its name, which shows in messages and in dladdr.
-        let name = self
-            .built_name()
-            .expect("only a program built here can change its PT_INTERP");
+        let name = self.built_name().expect("only a program built here can change its PT_INTERP");
         let (program, original) = (self.dir.path(name), self.dir.path(".original"));
         fs::rename(&program, &original).expect(name);
         self.dir.set_interpreter(name, loader());
@@ -278,10 +247,7 @@ impl<'a> Run<'a> {
             .expect("running timeout(1)");
         Outcome {
             way,
-            status: status
-                .code()
-                .or(status.signal().map(|n| 128 + n))
-                .expect("an exit status"),
+            status: status.code().or(status.signal().map(|n| 128 + n)).expect("an exit status"),
             stdout: captured(".stdout"),
             stderr: captured(".stderr"),
             timed_out: started.elapsed() >= self.time_limit(),

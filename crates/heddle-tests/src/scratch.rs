@@ -28,18 +28,12 @@ impl Scratch {
     /// Makes an empty folder. Sources will come from `sources`.
     pub fn with_sources(sources: PathBuf) -> Self {
         static MADE: AtomicUsize = AtomicUsize::new(0);
-        let test = thread::current()
-            .name()
-            .unwrap_or("test")
-            .replace("::", "-");
+        let test = thread::current().name().unwrap_or("test").replace("::", "-");
         let serial = MADE.fetch_add(1, Ordering::Relaxed);
         let root = target_folder().join(format!("scratch/{test}.{}.{serial}", process::id()));
         let _ = fs::remove_dir_all(&root);
         fs::create_dir_all(&root).expect("making a scratch folder");
-        Self {
-            root: real_path(&root),
-            sources,
-        }
+        Self { root: real_path(&root), sources }
     }
 
     /// The folder, which is also the working folder of compilers and programs.
@@ -87,11 +81,7 @@ impl Scratch {
     /// for the topic's folder, as in `-Wl,--version-script=@/v1.map`. A `.cc` source selects C++.
     pub fn compile(&self, name: &str, recipe: &str) -> PathBuf {
         let words = || recipe.split_whitespace();
-        let driver = if words().any(|word| word.ends_with(".cc")) {
-            "g++"
-        } else {
-            "gcc"
-        };
+        let driver = if words().any(|word| word.ends_with(".cc")) { "g++" } else { "gcc" };
         let output = self.prepare(name);
         let mut compiler = Command::new(platform().tool(driver));
         compiler.arg("-I").arg(fixtures().join("include"));
@@ -115,19 +105,13 @@ impl Scratch {
 
     /// Like [`library`](Self::library), with no run path.
     pub fn bare_library(&self, name: &str, recipe: &str) -> PathBuf {
-        self.compile(
-            name,
-            &format!("-O1 -Wall -pthread -L. -shared -fPIC {recipe}"),
-        )
+        self.compile(name, &format!("-O1 -Wall -pthread -L. -shared -fPIC {recipe}"))
     }
 
     /// Compiles a program for every way in. It finds its folder's libraries, and checks before
     /// `main` that Heddle is its loader whenever it should be.
     pub fn program(&self, name: &str, recipe: &str) -> Run<'_> {
-        self.bare_program(
-            name,
-            &format!("-Wl,-rpath,$ORIGIN -include witness.h {recipe}"),
-        )
+        self.bare_program(name, &format!("-Wl,-rpath,$ORIGIN -include witness.h {recipe}"))
     }
 
     /// Like [`program`](Self::program), with no run path and no added code.
@@ -154,10 +138,7 @@ impl Scratch {
     pub fn set_interpreter(&self, name: &str, interpreter: &Path) {
         let mut bytes = fs::read(self.path(template_of(name))).expect(name);
         let path = interpreter.as_os_str().as_encoded_bytes();
-        assert!(
-            path.len() <= INTERPRETER_ROOM,
-            "{interpreter:?} is too long"
-        );
+        assert!(path.len() <= INTERPRETER_ROOM, "{interpreter:?} is too long");
         let start = bytes
             .windows(INTERPRETER_ROOM)
             .position(|window| window.iter().all(|&byte| byte == b'#'))

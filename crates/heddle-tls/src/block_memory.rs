@@ -36,9 +36,7 @@ impl Region {
     fn clear(&mut self, pages: &Range<usize>, protection: Protection) -> Option<*mut u8> {
         let base = self.mapping.range().start;
         let [start, end] = [pages.start, pages.end].map(|page| base + page * page_size());
-        self.mapping
-            .replace(start..end, protection, Backing::Zeroes, false)
-            .ok()?;
+        self.mapping.replace(start..end, protection, Backing::Zeroes, false).ok()?;
         Some(start as *mut u8)
     }
 

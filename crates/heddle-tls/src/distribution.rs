@@ -67,15 +67,8 @@ impl<A: Abi> Tls<A> {
         assert!(template.size > 0 && template.image_size <= template.size);
         let state = &mut *self.state.lock();
         let place = state.placement.place(&template, need)?;
-        let offset = place
-            .span
-            .as_ref()
-            .map(|span| state.placement.space.offset(span));
-        let module = Module {
-            template,
-            place,
-            distributed: false,
-        };
+        let offset = place.span.as_ref().map(|span| state.placement.space.offset(span));
+        let module = Module { template, place, distributed: false };
         let id = state.modules.insert(module).map_err(|module| {
             state.placement.release(module.place);
             Refusal::TooManyModules
@@ -97,15 +90,10 @@ impl<A: Abi> Tls<A> {
     /// capacity left over is the reserve.
     pub fn freeze(&self, shape: impl FnOnce(Usage) -> Geometry) -> Result<Geometry, Refusal> {
         let entry_offset = self.reserve(TcbList::ENTRY.size, TcbList::ENTRY.alignment)?;
-        let State {
-            placement, tcbs, ..
-        } = &mut *self.state.lock();
+        let State { placement, tcbs, .. } = &mut *self.state.lock();
         tcbs.set_entry_offset(entry_offset);
         let extent = placement.space.tail().start;
-        let geometry = shape(Usage {
-            extent,
-            alignment: placement.alignment,
-        });
+        let geometry = shape(Usage { extent, alignment: placement.alignment });
         if geometry.capacity > Space::MAX_CAPACITY {
             return Err(Refusal::NoRoom {
                 needed: geometry.capacity,
@@ -128,17 +116,13 @@ impl<A: Abi> Tls<A> {
         if let Some(offset) = self.offset(id) {
             return Ok(offset);
         }
-        let State {
-            placement, modules, ..
-        } = &mut *self.state.lock();
+        let State { placement, modules, .. } = &mut *self.state.lock();
         let module = modules.get_mut(id);
         if module.distributed {
             return Err(placement.already_dynamic(&module.place, &module.template));
         }
         placement.settle(&mut module.place, &module.template, Need::Static)?;
-        let offset = placement
-            .space
-            .offset(module.place.span.as_ref().expect("static"));
+        let offset = placement.space.offset(module.place.span.as_ref().expect("static"));
         self.offsets.set(id, Some(offset));
         Ok(offset)
     }
@@ -169,12 +153,7 @@ impl<A: Abi> Tls<A> {
     /// # Safety
     /// No thread may be using the module's variables.
     pub unsafe fn distribute(&self, id: ModuleId) -> Result<(), OutOfMemory> {
-        let State {
-            modules,
-            tcbs,
-            dynamic_modules,
-            ..
-        } = &mut *self.state.lock();
+        let State { modules, tcbs, dynamic_modules, .. } = &mut *self.state.lock();
         let module = modules.get_mut(id);
         if module.place.span.is_none() && !module.distributed {
             // A table that a thread has seen cannot be taken back, so all memory is got first.
@@ -211,12 +190,7 @@ impl<A: Abi> Tls<A> {
     /// # Safety
     /// No thread may use the module's variables again.
     pub unsafe fn remove_module(&self, id: ModuleId) {
-        let State {
-            placement,
-            modules,
-            tcbs,
-            dynamic_modules,
-        } = &mut *self.state.lock();
+        let State { placement, modules, tcbs, dynamic_modules } = &mut *self.state.lock();
         let module = modules.remove(id);
         self.offsets.set(id, None);
         if module.place.span.is_none() && module.distributed {
@@ -233,9 +207,7 @@ impl<A: Abi> Tls<A> {
     unsafe fn destroy_dynamic_blocks(state: &State, tcb: Tcb) {
         // SAFETY: the caller's promise.
         let blocks = unsafe { Blocks::of::<A>(tcb) };
-        state
-            .for_dynamic_modules()
-            .for_each(|(id, module)| blocks.destroy(id, &module.template));
+        state.for_dynamic_modules().for_each(|(id, module)| blocks.destroy(id, &module.template));
         blocks.destroy_tables();
     }
 
@@ -288,8 +260,7 @@ impl<A: Abi> Tls<A> {
             for (id, module) in state.modules.distributed() {
                 let (from, to) = (self.block(source, id), self.block(tcb, id));
                 for_written_parts(from, module.template.size, |offset, length| {
-                    to.add(offset)
-                        .copy_from_nonoverlapping(from.add(offset), length);
+                    to.add(offset).copy_from_nonoverlapping(from.add(offset), length);
                 });
                 A::moved(tcb, id, to);
             }
@@ -341,10 +312,7 @@ impl<A: Abi> Tls<A> {
         mut visit: impl FnMut(Range<usize>),
     ) {
         let state = self.state.lock();
-        state
-            .tcbs
-            .iter()
-            .for_each(|tcb| visit(state.unused_reserve(tcb, capacity_of(tcb))));
+        state.tcbs.iter().for_each(|tcb| visit(state.unused_reserve(tcb, capacity_of(tcb))));
     }
 
     /// Undoes `mlockall` for the free end of the reserve: in one listed TCB, or in all.

@@ -36,10 +36,7 @@ pub static EMPTY_TABLE: Table = Table {
     outgrown: AtomicPtr::new(null_mut()),
     capacity: 0,
     claimed_length: [0; 2],
-    first: Slot {
-        block: AtomicPtr::new(null_mut()),
-        to_free: AtomicUsize::new(0),
-    },
+    first: Slot { block: AtomicPtr::new(null_mut()), to_free: AtomicUsize::new(0) },
 };
 
 const HEADER: usize = core::mem::offset_of!(Table, first);
@@ -50,10 +47,7 @@ fn table_layout(capacity: usize) -> Layout {
 
 /// Old sanitizer runtimes read a header before any block at page offset 16, so avoid that one.
 fn block_layout(template: &Template) -> Result<Layout, OutOfMemory> {
-    let size = template
-        .size
-        .checked_add(template.first_byte)
-        .ok_or(OutOfMemory)?;
+    let size = template.size.checked_add(template.first_byte).ok_or(OutOfMemory)?;
     Layout::from_size_align(size, template.alignment.max(32)).map_err(|_| OutOfMemory)
 }
 
@@ -120,8 +114,7 @@ impl<'a> Blocks<'a> {
     }
 
     fn install(&self, table: *mut Table) {
-        self.0
-            .store(table.wrapping_byte_add(HEADER).cast(), Release);
+        self.0.store(table.wrapping_byte_add(HEADER).cast(), Release);
     }
 
     fn table(&self) -> *mut Table {
@@ -139,8 +132,7 @@ impl<'a> Blocks<'a> {
 
     /// Null if the module has no block here.
     pub fn get(&self, module: ModuleId) -> *mut u8 {
-        self.slot(module)
-            .map_or(null_mut(), |slot| slot.load(Relaxed))
+        self.slot(module).map_or(null_mut(), |slot| slot.load(Relaxed))
     }
 
     fn grow_into(&self, memory: Zeroes, capacity: usize) {
@@ -167,19 +159,11 @@ impl<'a> Blocks<'a> {
         if size > 256 * page_size() {
             forbid_huge_pages(start..start + size);
         }
-        Ok(Spare {
-            blocks: self,
-            module,
-            first_byte: template.first_byte,
-            block,
-            larger_table,
-        })
+        Ok(Spare { blocks: self, module, first_byte: template.first_byte, block, larger_table })
     }
 
     pub fn destroy(&self, module: ModuleId, template: &Template) {
-        let block = self
-            .slot(module)
-            .map_or(null_mut(), |slot| slot.swap(null_mut(), Relaxed));
+        let block = self.slot(module).map_or(null_mut(), |slot| slot.swap(null_mut(), Relaxed));
         if let (false, Ok(layout)) = (block.is_null(), block_layout(template)) {
             // SAFETY: `prepare` allocated it from the same template.
             unsafe { block_memory::free(block.sub(template.first_byte), layout) };

@@ -17,10 +17,7 @@ impl ModuleId {
     }
 
     fn from_index(index: usize) -> Option<Self> {
-        u16::try_from(index + 1)
-            .ok()
-            .and_then(NonZeroU16::new)
-            .map(Self)
+        u16::try_from(index + 1).ok().and_then(NonZeroU16::new).map(Self)
     }
 }
 
@@ -39,19 +36,13 @@ pub(crate) struct Modules {
 
 impl Modules {
     pub const fn new() -> Self {
-        Self {
-            slots: Vec::new(),
-            first_free: 0,
-        }
+        Self { slots: Vec::new(), first_free: 0 }
     }
 
     /// Gives the module back if no number is left.
     pub fn insert(&mut self, module: Module) -> Result<ModuleId, Module> {
         let index = self.first_free
-            + self.slots[self.first_free..]
-                .iter()
-                .take_while(|slot| slot.is_some())
-                .count();
+            + self.slots[self.first_free..].iter().take_while(|slot| slot.is_some()).count();
         let Some(id) = ModuleId::from_index(index) else {
             return Err(module);
         };
@@ -74,10 +65,7 @@ impl Modules {
 
     pub fn distributed(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
         self.slots.iter().enumerate().filter_map(|(index, slot)| {
-            Some((
-                ModuleId::from_index(index)?,
-                slot.as_ref().filter(|module| module.distributed)?,
-            ))
+            Some((ModuleId::from_index(index)?, slot.as_ref().filter(|module| module.distributed)?))
         })
     }
 }

@@ -97,11 +97,7 @@ impl Placement {
 
     /// Never refuses [`Need::Any`].
     pub fn place(&mut self, template: &Template, need: Need) -> Result<Place, Refusal> {
-        let mut place = Place {
-            span: None,
-            memory: Memory::Fresh,
-            rehearsed: None,
-        };
+        let mut place = Place { span: None, memory: Memory::Fresh, rehearsed: None };
         match self.settle(&mut place, template, need) {
             Err(refusal) if need == Need::Static => {
                 self.release(place);
@@ -195,8 +191,7 @@ impl Placement {
             return usize::MAX;
         }
         let used = self.rehearsal.tail().start.saturating_sub(reserve.start);
-        self.sufficient
-            .max((used * SHARES).div_ceil(SHARES - shares))
+        self.sufficient.max((used * SHARES).div_ceil(SHARES - shares))
     }
 }
 
@@ -209,10 +204,5 @@ fn kept_shares(template: &Template, need: Need) -> usize {
 
 fn allocate(space: &mut Space, template: &Template, kept: usize) -> Option<Range<usize>> {
     let limit = space.tail().end - kept;
-    space.allocate_before(
-        limit,
-        template.size,
-        template.alignment,
-        template.first_byte,
-    )
+    space.allocate_before(limit, template.size, template.alignment, template.first_byte)
 }

@@ -74,15 +74,10 @@ impl Space {
     ) -> Option<Range<usize>> {
         let fit = |free: &Range<usize>| {
             let free = free.start..free.end.min(limit);
-            let nearest = free.start
-                ..free
-                    .start
-                    .checked_add(size)
-                    .filter(|&end| end <= free.end)?;
-            let excess = self
-                .phase
-                .wrapping_add_signed(self.offset(&nearest))
-                .wrapping_sub(first_byte);
+            let nearest =
+                free.start..free.start.checked_add(size).filter(|&end| end <= free.end)?;
+            let excess =
+                self.phase.wrapping_add_signed(self.offset(&nearest)).wrapping_sub(first_byte);
             let padding = match self.side {
                 Side::Above => excess.wrapping_neg(),
                 Side::Below => excess,
@@ -90,11 +85,8 @@ impl Space {
             (padding <= free.end - nearest.end)
                 .then(|| nearest.start + padding..nearest.end + padding)
         };
-        let in_hole = self
-            .holes
-            .iter()
-            .enumerate()
-            .find_map(|(index, hole)| Some((index, fit(hole)?)));
+        let in_hole =
+            self.holes.iter().enumerate().find_map(|(index, hole)| Some((index, fit(hole)?)));
         if let Some((index, span)) = in_hole {
             let hole = self.holes.remove(index);
             for rest in [span.end..hole.end, hole.start..span.start] {
@@ -115,11 +107,7 @@ impl Space {
 
     pub fn release(&mut self, mut span: Range<usize>) {
         let mut index = self.holes.partition_point(|hole| hole.start < span.start);
-        if self
-            .holes
-            .get(index)
-            .is_some_and(|next| next.start == span.end)
-        {
+        if self.holes.get(index).is_some_and(|next| next.start == span.end) {
             span.end = self.holes.remove(index).end;
         }
         if index > 0 && self.holes[index - 1].end == span.start {
@@ -138,10 +126,7 @@ impl Space {
     }
 
     pub fn largest_free_span(&self) -> usize {
-        self.holes
-            .iter()
-            .map(Range::len)
-            .fold(self.tail().len(), usize::max)
+        self.holes.iter().map(Range::len).fold(self.tail().len(), usize::max)
     }
 
     /// The free space beyond the last block.

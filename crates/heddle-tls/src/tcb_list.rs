@@ -48,10 +48,7 @@ impl TcbList {
     pub const ENTRY: Template = Template::zeroed(size_of::<Entry>(), align_of::<Entry>());
 
     pub const fn new() -> Self {
-        Self {
-            entries: LinkedList::new(EntryAdapter::NEW),
-            entry_offset: 0,
-        }
+        Self { entries: LinkedList::new(EntryAdapter::NEW), entry_offset: 0 }
     }
 
     pub fn set_entry_offset(&mut self, offset: isize) {
@@ -65,9 +62,7 @@ impl TcbList {
         let entry = tcb.at(self.entry_offset).cast::<Entry>();
         // SAFETY: the offset was reserved for the entry in every TCB.
         unsafe {
-            entry.write(Entry {
-                link: LinkedListLink::new(),
-            });
+            entry.write(Entry { link: LinkedListLink::new() });
             self.entries.push_back(UnsafeRef::from_raw(entry));
         }
     }
@@ -76,11 +71,7 @@ impl TcbList {
     /// `tcb` must be on the list.
     pub unsafe fn unlink(&mut self, tcb: Tcb) {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.entries
-                .cursor_mut_from_ptr(tcb.at(self.entry_offset).cast())
-        }
-        .remove();
+        unsafe { self.entries.cursor_mut_from_ptr(tcb.at(self.entry_offset).cast()) }.remove();
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Tcb> {

@@ -30,13 +30,7 @@ pub enum Memory {
 
 impl Template {
     pub const fn zeroed(size: usize, alignment: usize) -> Self {
-        Self {
-            image: core::ptr::dangling(),
-            image_size: 0,
-            size,
-            alignment,
-            first_byte: 0,
-        }
+        Self { image: core::ptr::dangling(), image_size: 0, size, alignment, first_byte: 0 }
     }
 
     /// # Safety
@@ -82,10 +76,7 @@ pub(crate) unsafe fn for_written_parts(
         let part = (page_size() - (start as usize + offset) % page_size()).min(length - offset);
         // SAFETY: the caller's promise.
         let bytes = unsafe { core::slice::from_raw_parts(start.add(offset), part) };
-        if bytes
-            .chunks(256)
-            .any(|chunk| chunk.iter().fold(0, |any, byte| any | byte) != 0)
-        {
+        if bytes.chunks(256).any(|chunk| chunk.iter().fold(0, |any, byte| any | byte) != 0) {
             visit(offset, part);
         }
         offset += part;
@@ -97,8 +88,6 @@ pub(crate) unsafe fn for_written_parts(
 unsafe fn clear_where_written(start: *mut u8, length: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        for_written_parts(start, length, |offset, part| {
-            start.add(offset).write_bytes(0, part)
-        })
+        for_written_parts(start, length, |offset, part| start.add(offset).write_bytes(0, part))
     };
 }

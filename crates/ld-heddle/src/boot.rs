@@ -27,19 +27,13 @@ pub struct Boot {
 }
 
 fn entries<'a>(list: &'a [u8], separators: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
-    list.split(|byte| separators.contains(byte))
-        .filter(|entry| !entry.is_empty())
+    list.split(|byte| separators.contains(byte)).filter(|entry| !entry.is_empty())
 }
 
 impl Boot {
     pub fn new(mut stack: InitialStack) -> Self {
-        stack
-            .auxiliary(tags::AT_PAGESZ)
-            .into_iter()
-            .for_each(memory::set_page_size);
-        let secure = stack
-            .auxiliary(tags::AT_SECURE)
-            .is_some_and(|flag| flag != 0);
+        stack.auxiliary(tags::AT_PAGESZ).into_iter().for_each(memory::set_page_size);
+        let secure = stack.auxiliary(tags::AT_SECURE).is_some_and(|flag| flag != 0);
         // SAFETY: the kernel's environment.
         let tunables = unsafe { Tunables::from_environment(stack.envp(), secure) };
         let environment = Environment::read(&stack, secure);
@@ -65,16 +59,12 @@ impl Boot {
 
     /// The settings that the machine and the hwcaps options decide.
     pub fn machine(&self) -> Settings {
-        let (hwcap, platform) = (
-            self.stack.auxiliary(tags::AT_HWCAP),
-            self.stack.auxiliary_string(tags::AT_PLATFORM),
-        );
+        let (hwcap, platform) =
+            (self.stack.auxiliary(tags::AT_HWCAP), self.stack.auxiliary_string(tags::AT_PLATFORM));
         let mut settings =
             machine::settings(&self.cpu, &self.tunables, hwcap.unwrap_or(0), platform);
         if let Some(mask) = self.options.hwcaps_mask {
-            settings
-                .hwcaps
-                .retain(|name| entries(mask, b":").any(|entry| entry == *name));
+            settings.hwcaps.retain(|name| entries(mask, b":").any(|entry| entry == *name));
         }
         entries(self.options.hwcaps_prepend, b":")
             .enumerate()
@@ -83,9 +73,7 @@ impl Boot {
     }
 
     pub fn library_path(&self) -> &'static [u8] {
-        self.options
-            .library_path
-            .unwrap_or(self.environment.library_path)
+        self.options.library_path.unwrap_or(self.environment.library_path)
     }
 
     fn settings(&self, program_name: &'static CStr) -> Settings {
@@ -153,17 +141,11 @@ impl Boot {
         loader_path: CString,
         foreign_rseq: Option<(usize, usize)>,
     ) -> Box<Error> {
-        let name = self
-            .stack
-            .arguments()
-            .next()
-            .unwrap_or(c"<program name unknown>");
+        let name = self.stack.arguments().next().unwrap_or(c"<program name unknown>");
         let loader = own_file(loader_path).with_rebased(program.is_rebased);
         let mut start = self.begin(name, loader, self.environment.lists);
         self.introduce_process(foreign_rseq);
-        start
-            .adopt_program(program)
-            .unwrap_or_else(|error| error.exit());
+        start.adopt_program(program).unwrap_or_else(|error| error.exit());
         self.run(start)
     }
 

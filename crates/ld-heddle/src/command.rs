@@ -20,12 +20,7 @@ pub fn run(mut boot: Boot) -> ! {
     let (task, skipped);
     (boot.options, task, skipped) =
         Options::parse(&arguments).unwrap_or_else(|problem| help::usage_error(own_name, &problem));
-    let loader = own_file(
-        boot.stack
-            .auxiliary_string(tags::AT_EXECFN)
-            .unwrap_or(own_name)
-            .into(),
-    );
+    let loader = own_file(boot.stack.auxiliary_string(tags::AT_EXECFN).unwrap_or(own_name).into());
     let name = match task {
         Task::Help => finish(&help::text(own_name, &boot)),
         Task::Version => finish(&help::version()),
@@ -37,19 +32,14 @@ pub fn run(mut boot: Boot) -> ! {
     let mut start = boot.begin(name, loader, task == Task::Verify || boot.is_listing());
     if task != Task::ListTunables {
         boot.stack.drop_first_arguments(skipped);
-        boot.stack
-            .set_program_name(boot.options.argv0.unwrap_or(name));
+        boot.stack.set_program_name(boot.options.argv0.unwrap_or(name));
     }
     boot.introduce_process(None);
     let program = start.map_program(name.to_bytes());
     match task {
-        Task::Verify => process::exit(program.map_or(1, |program| {
-            if program.image.interpreter().is_some() {
-                0
-            } else {
-                2
-            }
-        })),
+        Task::Verify => process::exit(
+            program.map_or(1, |program| if program.image.interpreter().is_some() { 0 } else { 2 }),
+        ),
         Task::ListTunables => finish(
             &program
                 .map(|_| Glibc::list_tunables())
@@ -69,9 +59,7 @@ pub fn run(mut boot: Boot) -> ! {
         (tags::AT_ENTRY, image.at(image.entry)),
         (tags::AT_EXECFN, name.as_ptr() as usize),
     ];
-    facts
-        .into_iter()
-        .for_each(|(tag, value)| boot.stack.set_auxiliary(tag, value));
+    facts.into_iter().for_each(|(tag, value)| boot.stack.set_auxiliary(tag, value));
     let environment = boot.stack.envp();
     handover::to_command(&boot.run(start), &arguments, environment)
 }

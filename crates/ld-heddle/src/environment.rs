@@ -31,31 +31,14 @@ pub struct Environment {
 
 #[cold]
 fn refuse(name: &[u8], value: &[u8], expected: &str) -> ! {
-    process::print(
-        STDERR,
-        &text![
-            "ld-heddle: ",
-            name,
-            "=",
-            value,
-            ": expected ",
-            expected,
-            "\n"
-        ],
-    );
+    process::print(STDERR, &text!["ld-heddle: ", name, "=", value, ": expected ", expected, "\n"]);
     process::exit(127)
 }
 
 impl Environment {
     pub fn read(stack: &InitialStack, secure: bool) -> Self {
-        let mut environment = Self {
-            uses_plans: !secure,
-            ..Self::default()
-        };
-        for variable in stack
-            .environment_from(b"HLX")
-            .map(|variable| variable.to_bytes())
-        {
+        let mut environment = Self { uses_plans: !secure, ..Self::default() };
+        for variable in stack.environment_from(b"HLX").map(|variable| variable.to_bytes()) {
             if let Some(equals) = variable.iter().position(|&byte| byte == b'=') {
                 let (name, value) = (&variable[..equals], &variable[equals + 1..]);
                 environment.note_for_all(name, value);
@@ -110,8 +93,6 @@ impl Environment {
     }
 
     pub fn debug_options(&self) -> impl Iterator<Item = &'static [u8]> + use<> {
-        self.debug
-            .split(|byte| b" ,:".contains(byte))
-            .filter(|option| !option.is_empty())
+        self.debug.split(|byte| b" ,:".contains(byte)).filter(|option| !option.is_empty())
     }
 }

@@ -59,12 +59,7 @@ unsafe extern "C" fn __tls_get_addr(index: *const [usize; 2]) -> *mut u8 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _dl_allocate_tls(tcb: Option<Tcb>) -> Option<Tcb> {
     // SAFETY: libc passes a new stack's TCB. Others pass null, to have one made.
-    unsafe {
-        tcb.map_or_else(
-            || host::threadless::create(None, 0, 0),
-            |tcb| tcbs::allocate(tcb),
-        )
-    }
+    unsafe { tcb.map_or_else(|| host::threadless::create(None, 0, 0), |tcb| tcbs::allocate(tcb)) }
 }
 
 #[unsafe(no_mangle)]
@@ -77,13 +72,7 @@ unsafe extern "C" fn _dl_allocate_tls_init(tcb: Tcb) -> Tcb {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _dl_deallocate_tls(tcb: Tcb, frees_memory: bool) {
     // SAFETY: the TCB of a thread that has ended; only one that the loader made is its to free.
-    unsafe {
-        if frees_memory {
-            host::threadless::free(tcb)
-        } else {
-            tcbs::release(tcb)
-        }
-    }
+    unsafe { if frees_memory { host::threadless::free(tcb) } else { tcbs::release(tcb) } }
 }
 
 #[unsafe(no_mangle)]
@@ -135,11 +124,8 @@ unsafe extern "C" {
 
 /// Valgrind refuses to start unless the loader's symbol table has these, for it to replace.
 #[used]
-static FOR_VALGRIND: [AtomicPtr<()>; 3] = [
-    AtomicPtr::new(strlen as _),
-    AtomicPtr::new(strcmp as _),
-    AtomicPtr::new(memcmp as _),
-];
+static FOR_VALGRIND: [AtomicPtr<()>; 3] =
+    [AtomicPtr::new(strlen as _), AtomicPtr::new(strcmp as _), AtomicPtr::new(memcmp as _)];
 
 macro_rules! never_called {
     ($($name:ident)*) => {

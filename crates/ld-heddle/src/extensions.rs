@@ -56,7 +56,5 @@ unsafe extern "C" fn heddle_compartment_open(
 
 #[unsafe(no_mangle)]
 extern "C" fn heddle_compartment_release(compartment: Option<Ref<Namespace>>) {
-    compartment
-        .into_iter()
-        .for_each(extensions::release_compartment);
+    compartment.into_iter().for_each(extensions::release_compartment);
 }

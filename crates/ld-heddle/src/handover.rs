@@ -18,13 +18,7 @@ const SYSTEM_LOADER: &CStr = LOADER_NAMES[1];
 pub fn announce(refusal: &Error) {
     process::print(
         STDERR,
-        &text![
-            "ld-heddle: ",
-            refusal.message(),
-            "; using ",
-            SYSTEM_LOADER,
-            "\n"
-        ],
+        &text!["ld-heddle: ", refusal.message(), "; using ", SYSTEM_LOADER, "\n"],
     );
 }
 
@@ -101,12 +95,7 @@ pub fn has_happened(stack: &InitialStack) -> bool {
 /// from there on that trust.
 fn clear_last_page(image: &Image) {
     let end = image.extent().end;
-    if image
-        .segments
-        .loads
-        .last()
-        .is_some_and(|load| load.writable)
-    {
+    if image.segments.loads.last().is_some_and(|load| load.writable) {
         // SAFETY: the page is the image's own, and none of its code has run.
         unsafe { (end as *mut u8).write_bytes(0, page_ceil(end) - end) };
     }
@@ -127,11 +116,8 @@ pub fn to_interpreter(refusal: &Error, mut stack: InitialStack) -> ! {
 pub fn to_command(refusal: &Error, arguments: &[&CStr], environment: *const *const c_char) -> ! {
     system_loader(refusal);
     let rest = arguments.iter().skip(1).map(|argument| argument.as_ptr());
-    let list: Vec<_> = [SYSTEM_LOADER.as_ptr()]
-        .into_iter()
-        .chain(rest)
-        .chain([core::ptr::null()])
-        .collect();
+    let list: Vec<_> =
+        [SYSTEM_LOADER.as_ptr()].into_iter().chain(rest).chain([core::ptr::null()]).collect();
     // SAFETY: both lists end in null.
     Error::system(SYSTEM_LOADER, "cannot execute", unsafe {
         process::exec(SYSTEM_LOADER, list.as_ptr(), environment)

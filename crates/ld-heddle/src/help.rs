@@ -41,14 +41,7 @@ Besides the variables of ld.so(8):
 pub fn usage_error(name: &CStr, problem: &[u8]) -> ! {
     process::print(
         STDERR,
-        &text![
-            name,
-            ": ",
-            problem,
-            "\nTry '",
-            name,
-            " --help' for more information.\n"
-        ],
+        &text![name, ": ", problem, "\nTry '", name, " --help' for more information.\n"],
     );
     process::exit(1)
 }
@@ -86,13 +79,9 @@ pub fn text(name: &CStr, boot: &Boot) -> Vec<u8> {
         .iter()
         .for_each(|folder| out.extend(text!["  ", folder, " (system search path)\n"]));
 
-    out.extend(text![
-        "\nSubdirectories of glibc-hwcaps directories, in priority order:\n"
-    ]);
+    out.extend(text!["\nSubdirectories of glibc-hwcaps directories, in priority order:\n"]);
     let (searched, is_built_in) = (boot.machine().hwcaps, |name: &[u8]| {
-        arch::HWCAPS_FOLDERS
-            .iter()
-            .any(|known| known.as_bytes() == name)
+        arch::HWCAPS_FOLDERS.iter().any(|known| known.as_bytes() == name)
     });
     searched
         .iter()
@@ -109,15 +98,9 @@ pub fn text(name: &CStr, boot: &Boot) -> Vec<u8> {
         };
         out.extend(text!["  ", name, status, "\n"]);
     }
-    out.extend(text![
-        "\nLegacy HWCAP subdirectories under library search path directories:\n"
-    ]);
+    out.extend(text!["\nLegacy HWCAP subdirectories under library search path directories:\n"]);
     boot.machine().legacy_hwcaps.iter().for_each(|name| {
-        out.extend(text![
-            "  ",
-            name,
-            " (supported, searched with glibc 2.36 and earlier)\n"
-        ])
+        out.extend(text!["  ", name, " (supported, searched with glibc 2.36 and earlier)\n"])
     });
     out
 }

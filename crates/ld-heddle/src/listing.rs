@@ -14,12 +14,7 @@ use crate::boot::Boot;
 pub fn print(boot: &Boot, start: &mut Start) -> ! {
     let (environment, objects): (_, Vec<_>) = (&boot.environment, start.objects().collect());
     if let Some(missing) = start.missing().first().filter(|_| !environment.lists) {
-        Error::system(
-            &missing.name[..],
-            "cannot open shared object file",
-            Errno::NOENT,
-        )
-        .exit();
+        Error::system(&missing.name[..], "cannot open shared object file", Errno::NOENT).exit();
     }
     for &object in &objects {
         start.for_each_version_need(object, |need| {
@@ -29,10 +24,7 @@ pub fn print(boot: &Boot, start: &mut Start) -> ! {
                 .for_each(|complaint| warn(complaint.message()))
         });
     }
-    if environment
-        .debug_options()
-        .any(|option| option == b"unused")
-    {
+    if environment.debug_options().any(|option| option == b"unused") {
         process::exit(print_unused(start, objects[0]).into());
     }
     process::print(STDOUT, &libraries(start, &objects));
@@ -68,11 +60,7 @@ fn libraries(start: &Start, objects: &[Ref<Object>]) -> Vec<u8> {
             Role::Vdso => object.name().to_vec(),
             Role::Program | Role::Library => start.requested_name(object),
         };
-        let path = if name == object.name() {
-            Vec::new()
-        } else {
-            text![" => ", object.name()]
-        };
+        let path = if name == object.name() { Vec::new() } else { text![" => ", object.name()] };
         if object != program {
             out.extend(text![
                 "\t",
@@ -83,11 +71,7 @@ fn libraries(start: &Start, objects: &[Ref<Object>]) -> Vec<u8> {
                 ")\n"
             ]);
         }
-        for missing in start
-            .missing()
-            .iter()
-            .filter(|missing| missing.after == object)
-        {
+        for missing in start.missing().iter().filter(|missing| missing.after == object) {
             out.extend(text!["\t", missing.name, " => not found\n"]);
         }
     }
@@ -106,11 +90,7 @@ fn print_unused(start: &mut Start, program: Ref<Object>) -> bool {
         .iter()
         .filter(|(_, object)| object.is_none_or(|object| object.role != Role::Loader))
     {
-        let heading = if out.is_empty() {
-            "Unused direct dependencies:\n"
-        } else {
-            ""
-        };
+        let heading = if out.is_empty() { "Unused direct dependencies:\n" } else { "" };
         out.extend(text![
             heading,
             "\t",
@@ -146,11 +126,7 @@ fn versions(start: &Start, objects: &[Ref<Object>]) -> Vec<u8> {
         });
         if !lines.is_empty() {
             out.extend(text![
-                if out.is_empty() {
-                    "\n\tVersion information:\n"
-                } else {
-                    ""
-                },
+                if out.is_empty() { "\n\tVersion information:\n" } else { "" },
                 "\t",
                 object.name(),
                 ":\n",

@@ -33,10 +33,7 @@ struct ScratchTcb {
     above: [u8; 1024],
 }
 
-static mut SCRATCH_TCB: ScratchTcb = ScratchTcb {
-    below: [0; _],
-    above: [0; _],
-};
+static mut SCRATCH_TCB: ScratchTcb = ScratchTcb { below: [0; _], above: [0; _] };
 
 /// Called by `_start` once the loader has relocated itself.
 unsafe extern "C" fn start(stack: *mut usize) -> ! {
@@ -59,9 +56,5 @@ unsafe extern "C" fn start(stack: *mut usize) -> ! {
 
 /// The path by which the kernel found the loader.
 fn interpreter_of(program: &Resident) -> alloc::ffi::CString {
-    program
-        .image()
-        .ok()
-        .and_then(|image| image.interpreter())
-        .unwrap_or_default()
+    program.image().ok().and_then(|image| image.interpreter()).unwrap_or_default()
 }

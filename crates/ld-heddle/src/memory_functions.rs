@@ -27,10 +27,7 @@ unsafe fn move_ends<T>(to: *mut u8, from: *const u8, length: usize) {
     let last = length - size_of::<T>();
     // SAFETY: the caller passes ranges of that length.
     unsafe {
-        let ends = (
-            from.cast::<T>().read_unaligned(),
-            from.add(last).cast::<T>().read_unaligned(),
-        );
+        let ends = (from.cast::<T>().read_unaligned(), from.add(last).cast::<T>().read_unaligned());
         to.cast::<T>().write_unaligned(ends.0);
         to.add(last).cast::<T>().write_unaligned(ends.1);
     }

@@ -44,9 +44,7 @@ fn topics_of(option: &[u8]) -> &'static [Topic] {
         b"bindings" => &[Bindings, Calls],
         b"versions" => &[Versions, Calls],
         b"scopes" => &[Scopes],
-        b"all" => &[
-            Libs, Relocation, Files, Symbols, Bindings, Versions, Scopes, Calls,
-        ],
+        b"all" => &[Libs, Relocation, Files, Symbols, Bindings, Versions, Scopes, Calls],
         b"statistics" => &[Statistics],
         b"unused" => &[],
         b"help" => {
@@ -56,11 +54,7 @@ fn topics_of(option: &[u8]) -> &'static [Topic] {
         _ => {
             process::print(
                 STDERR,
-                &text![
-                    "warning: debug option `",
-                    option,
-                    "' unknown; try LD_DEBUG=help\n"
-                ],
+                &text!["warning: debug option `", option, "' unknown; try LD_DEBUG=help\n"],
             );
             &[]
         }
@@ -69,26 +63,17 @@ fn topics_of(option: &[u8]) -> &'static [Topic] {
 
 pub fn tracing(environment: &Environment) -> Tracing {
     let mut tracing = Tracing::default();
-    environment
-        .debug_options()
-        .flat_map(topics_of)
-        .for_each(|&topic| tracing.enable(topic));
-    let file = environment
-        .debug_output
-        .filter(|_| tracing.is_on())
-        .and_then(|prefix| {
-            let flags = OFlags::WRONLY
-                | OFlags::APPEND
-                | OFlags::CREATE
-                | OFlags::NOFOLLOW
-                | OFlags::CLOEXEC;
-            File::open_with(
-                &c_string(&text![prefix, ".", process::id()]),
-                flags,
-                Mode::from_raw_mode(0o666),
-            )
-            .ok()
-        });
+    environment.debug_options().flat_map(topics_of).for_each(|&topic| tracing.enable(topic));
+    let file = environment.debug_output.filter(|_| tracing.is_on()).and_then(|prefix| {
+        let flags =
+            OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        File::open_with(
+            &c_string(&text![prefix, ".", process::id()]),
+            flags,
+            Mode::from_raw_mode(0o666),
+        )
+        .ok()
+    });
     tracing.descriptor = file.map_or(STDERR, File::leak);
     tracing
 }
@@ -172,19 +157,9 @@ pub fn diagnostics(boot: &Boot) -> Vec<u8> {
         "\"\n",
     ];
     for (index, folder) in system_directories().iter().enumerate() {
-        out.extend(text![
-            "path.system_dirs[0x",
-            Hex(index, 0),
-            "]=\"",
-            folder,
-            "/\"\n"
-        ]);
+        out.extend(text!["path.system_dirs[0x", Hex(index, 0), "]=\"", folder, "/\"\n"]);
     }
-    out.extend(text![
-        "version.heddle=\"",
-        env!("CARGO_PKG_VERSION"),
-        "\"\n"
-    ]);
+    out.extend(text!["version.heddle=\"", env!("CARGO_PKG_VERSION"), "\"\n"]);
     for (index, [tag, value]) in boot.stack.auxiliary_entries().enumerate() {
         let entry = text!["auxv[0x", Hex(index, 0), "]"];
         out.extend(text![

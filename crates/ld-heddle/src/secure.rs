@@ -23,15 +23,9 @@ pub fn harden(stack: &mut InitialStack) {
         process::exit(5);
     }
     stack.retain_environment(|variable| {
-        let name = variable
-            .to_bytes()
-            .split(|&byte| byte == b'=')
-            .next()
-            .unwrap_or_default();
+        let name = variable.to_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
         !name.starts_with(b"HEDDLE_")
-            && !UNSAFE_VARIABLES
-                .split(' ')
-                .any(|known| known.as_bytes() == name)
+            && !UNSAFE_VARIABLES.split(' ').any(|known| known.as_bytes() == name)
     });
     // A file that the program opens must not land where it will later write its output. Each
     // substitute is opened the wrong way round, so using it fails as the closed one would.

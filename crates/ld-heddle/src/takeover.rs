@@ -69,9 +69,8 @@ fn take_over(stack: InitialStack) -> Option<Box<Error>> {
     let program = boot.kernel_program().with_rebased(true);
     // Under another name, Heddle would go on to load itself as an auditor.
     let lists = boot.environment.audit.iter();
-    let own_path = lists
-        .flat_map(|list| list.split(|&byte| byte == b':'))
-        .find(|name| names_heddle(name))?;
+    let own_path =
+        lists.flat_map(|list| list.split(|&byte| byte == b':')).find(|name| names_heddle(name))?;
     if let Some(address) = stock.symbol_address(b"_dl_debug_state") {
         // SAFETY: it takes nothing and does nothing.
         STOCK_BREAKPOINT.set(unsafe { core::mem::transmute::<usize, extern "C" fn()>(address) });
@@ -84,9 +83,7 @@ fn take_over(stack: InitialStack) -> Option<Box<Error>> {
     let mut start = boot.begin(name, loader, boot.environment.lists);
     exports::_r_debug.start(notify_debugger, arch::own_address());
     boot.introduce_process(rseq_of(&stock));
-    start
-        .adopt_program(&program)
-        .unwrap_or_else(|error| error.exit());
+    start.adopt_program(&program).unwrap_or_else(|error| error.exit());
     Some(boot.run(start))
 }
 

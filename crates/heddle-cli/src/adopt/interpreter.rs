@@ -73,10 +73,7 @@ impl Place {
     }
 
     fn after(self, size: usize) -> Self {
-        Self {
-            offset: self.offset + size,
-            address: self.address + size,
-        }
+        Self { offset: self.offset + size, address: self.address + size }
     }
 
     fn assign(self, entry: &mut ProgramHeader, size: usize) {
@@ -131,10 +128,7 @@ impl<'a> Program<'a> {
         let tables = [
             0..size_of::<FileHeader>(),
             span(header.e_phoff.get(NATIVE), size_of_val(self.table) as u64),
-            span(
-                header.e_shoff.get(NATIVE),
-                size_of_val(self.sections) as u64,
-            ),
+            span(header.e_shoff.get(NATIVE), size_of_val(self.sections) as u64),
         ];
         let sections = self.sections.iter();
         let sections = sections
@@ -186,10 +180,7 @@ impl<'a> Program<'a> {
         let shift = first.start.checked_sub(first.offset);
         let shift = shift.context("its first segment lies below its place in the file")?;
         let address = page_ceil(self.segments.extent().end.max(self.bytes.len() + shift));
-        let start = Place {
-            offset: address - shift,
-            address,
-        };
+        let start = Place { offset: address - shift, address };
         let table_size = size_of_val(self.table) + size_of::<ProgramHeader>();
         ensure!(table_size <= MAX_TABLE_SIZE, "it has too many segments");
         ensure!(start.offset <= MAX_FILE_SIZE, "it spans over 1 TiB");

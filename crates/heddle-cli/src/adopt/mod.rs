@@ -22,10 +22,7 @@ use crate::{Verdict, loader, trust};
 fn read_elf(target: &Target) -> Result<Vec<u8>> {
     let size = target.status.len();
     let head = record::read_part(&target.file, 0, size.min(ELFMAG.len() as u64))?;
-    ensure!(
-        !head.starts_with(b"#!"),
-        "it is a script\n  Name the program on its #! line instead."
-    );
+    ensure!(!head.starts_with(b"#!"), "it is a script\n  Name the program on its #! line instead.");
     ensure!(head == ELFMAG, "it is not an ELF program");
     record::read_part(&target.file, 0, size)
 }
@@ -96,11 +93,7 @@ fn adopt_one(target: &Target, loader: &Path) -> Result<String> {
         return Ok("adopted already".into());
     }
     check_loader_suits(target, loader)?;
-    let outcome = if current.is_some() {
-        "adopted again"
-    } else {
-        "adopted"
-    };
+    let outcome = if current.is_some() { "adopted again" } else { "adopted" };
     replace(target, &contents, outcome)
 }
 

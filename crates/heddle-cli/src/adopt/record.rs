@@ -36,11 +36,7 @@ pub struct Contents {
 
 impl Contents {
     pub fn plain(body: Vec<u8>) -> Self {
-        Self {
-            tail_offset: body.len() as u64,
-            body,
-            tail: Vec::new(),
-        }
+        Self { tail_offset: body.len() as u64, body, tail: Vec::new() }
     }
 }
 
@@ -78,20 +74,14 @@ pub fn seal(mut body: Vec<u8>, edit: Edit) -> Contents {
     let sum = checksum(&body, &tail);
     put(&mut tail, &[sum, VERSION]);
     tail.extend(MAGIC);
-    Contents {
-        body,
-        tail_offset: tail_offset as u64,
-        tail,
-    }
+    Contents { body, tail_offset: tail_offset as u64, tail }
 }
 
 fn undo(body: &mut [u8], mut list: &[u8]) -> Option<()> {
     while !list.is_empty() {
         let (offset, size) = (take(&mut list)? as usize, take(&mut list)? as usize);
         let old = list.split_off(..size)?;
-        body.get_mut(offset..)?
-            .get_mut(..size)?
-            .copy_from_slice(old);
+        body.get_mut(offset..)?.get_mut(..size)?.copy_from_slice(old);
     }
     Some(())
 }
@@ -127,21 +117,11 @@ pub fn read(file: &File, size: u64) -> Result<Option<Adopted>> {
     );
     let is_in_order = [length, tail_offset, undo_offset, footer_offset].is_sorted();
     ensure!(is_in_order && size - tail_offset <= MAX_TAIL_SIZE, CHANGED);
-    let (body, tail) = (
-        read_part(file, 0, length)?,
-        read_part(file, tail_offset, size)?,
-    );
-    ensure!(
-        checksum(&body, &tail[..tail.len() - UNCHECKED]) == sum,
-        CHANGED
-    );
+    let (body, tail) = (read_part(file, 0, length)?, read_part(file, tail_offset, size)?);
+    ensure!(checksum(&body, &tail[..tail.len() - UNCHECKED]) == sum, CHANGED);
     let mut original = body.clone();
     let list = &tail[(undo_offset - tail_offset) as usize..tail.len() - FOOTER_SIZE];
     undo(&mut original, list).context(CHANGED)?;
-    let contents = Contents {
-        body,
-        tail_offset,
-        tail,
-    };
+    let contents = Contents { body, tail_offset, tail };
     Ok(Some(Adopted { contents, original }))
 }

@@ -58,32 +58,17 @@ pub fn bytes() -> Vec<u8> {
     header.e_machine.set(NATIVE, heddle_elf::arch::MACHINE);
     header.e_version.set(NATIVE, 1);
     header.e_ehsize.set(NATIVE, size_of::<FileHeader>() as u16);
-    header
-        .e_phoff
-        .set(NATIVE, offset_of!(Library, segments) as u64);
-    header
-        .e_phentsize
-        .set(NATIVE, size_of::<ProgramHeader>() as u16);
+    header.e_phoff.set(NATIVE, offset_of!(Library, segments) as u64);
+    header.e_phentsize.set(NATIVE, size_of::<ProgramHeader>() as u16);
     header.e_phnum.set(NATIVE, library.segments.len() as u16);
 
     let [load, dynamic, tls, stack] = &mut library.segments;
     let (dynamic_start, dynamic_size) =
         (offset_of!(Library, dynamic), size_of_val(&library.dynamic));
     describe(load, format::PT_LOAD, 0, [size_of::<Library>(); 2]);
-    load.p_align
-        .set(NATIVE, heddle_sys::memory::page_size() as u64);
-    describe(
-        dynamic,
-        format::PT_DYNAMIC,
-        dynamic_start,
-        [dynamic_size; 2],
-    );
-    describe(
-        tls,
-        format::PT_TLS,
-        offset_of!(Library, tls_image),
-        [8, TLS_SIZE],
-    );
+    load.p_align.set(NATIVE, heddle_sys::memory::page_size() as u64);
+    describe(dynamic, format::PT_DYNAMIC, dynamic_start, [dynamic_size; 2]);
+    describe(tls, format::PT_TLS, offset_of!(Library, tls_image), [8, TLS_SIZE]);
     describe(stack, format::PT_GNU_STACK, 0, [0; 2]);
 
     let entries: [(DynamicTag, usize); _] = [
@@ -103,9 +88,7 @@ pub fn bytes() -> Vec<u8> {
     }
     let relocation = &mut library.relocation;
     relocation.r_offset.set(NATIVE, OFFSET_SLOT as u64);
-    relocation
-        .r_info
-        .set(NATIVE, INITIAL_EXEC_RELOCATION.0.into());
+    relocation.r_info.set(NATIVE, INITIAL_EXEC_RELOCATION.0.into());
     library.hash = [1, 1, 0, 0];
     library.tls_image = INITIAL_VALUE;
     bytes_of(&library).to_vec()

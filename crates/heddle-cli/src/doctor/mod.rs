@@ -48,11 +48,7 @@ fn check_libc(loader: &Path) -> Result<String> {
 
 /// `launcher` runs what follows it under Heddle.
 fn check_threads(launcher: &mut Command) -> Result<String> {
-    output_of(
-        launcher
-            .arg(loader::own_path()?)
-            .args(["doctor", "--self-test"]),
-    )?;
+    output_of(launcher.arg(loader::own_path()?).args(["doctor", "--self-test"]))?;
     Ok(format!(
         "{} live threads use {} of initial-exec TLS loaded late",
         self_test::THREADS,
@@ -63,10 +59,9 @@ fn check_threads(launcher: &mut Command) -> Result<String> {
 fn report(subject: &str, result: Result<String>) -> Result<bool> {
     let (mark, text) = match &result {
         Ok(text) => (styled(GOOD, "ok  "), text.clone()),
-        Err(error) => (
-            styled(BAD, "FAIL"),
-            format!("{error:#}").replace('\n', "\n                "),
-        ),
+        Err(error) => {
+            (styled(BAD, "FAIL"), format!("{error:#}").replace('\n', "\n                "))
+        }
     };
     output::print(format!("{mark}  {subject:10}  {text}\n"))?;
     Ok(result.is_ok())

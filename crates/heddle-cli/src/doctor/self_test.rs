@@ -39,9 +39,7 @@ fn load_library() -> Result<isize> {
 /// Whether the calling thread's block starts out right and is its own. `wait` lets the other
 /// threads write theirs.
 fn block_is_sound(offset: isize, mark: u64, wait: impl FnOnce()) -> bool {
-    let block = heddle_sys::arch::thread_pointer()
-        .wrapping_offset(offset)
-        .cast::<u64>();
+    let block = heddle_sys::arch::thread_pointer().wrapping_offset(offset).cast::<u64>();
     let words = TLS_SIZE / size_of::<u64>();
     // SAFETY: where initial-exec code would find the block. Volatile, in case it is shared.
     unsafe {
@@ -62,22 +60,17 @@ pub fn run() -> Result<Verdict> {
     static ALL: Barrier = Barrier::new(THREADS + 1);
     let meet = || _ = ALL.wait();
     let spawn = |mark| {
-        thread::Builder::new()
-            .stack_size(STACK_SIZE)
-            .spawn(move || {
-                meet();
-                block_is_sound(*OFFSET.wait(), mark, meet)
-            })
+        thread::Builder::new().stack_size(STACK_SIZE).spawn(move || {
+            meet();
+            block_is_sound(*OFFSET.wait(), mark, meet)
+        })
     };
     let threads: io::Result<Vec<_>> = (1..=THREADS as u64).map(spawn).collect();
     let threads = threads.context("cannot start a thread")?;
     meet();
     let offset = load_library()?;
     OFFSET.get_or_init(|| offset);
-    ensure!(
-        block_is_sound(offset, u64::MAX, meet),
-        "the main thread's variables are wrong"
-    );
+    ensure!(block_is_sound(offset, u64::MAX, meet), "the main thread's variables are wrong");
     for thread in threads {
         ensure!(
             thread.join().is_ok_and(|is_sound| is_sound),
@@ -87,9 +80,6 @@ pub fn run() -> Result<Verdict> {
     // This one gets a stack that another has used.
     let later = thread::Builder::new().stack_size(STACK_SIZE);
     let later = later.spawn(move || block_is_sound(offset, 0, || {}))?;
-    ensure!(
-        later.join().is_ok_and(|is_sound| is_sound),
-        "a later thread's variables are wrong"
-    );
+    ensure!(later.join().is_ok_and(|is_sound| is_sound), "a later thread's variables are wrong");
     Ok(Verdict::Fine)
 }

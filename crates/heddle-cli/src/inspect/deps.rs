@@ -50,10 +50,7 @@ impl Graph {
             needs: Vec::new(),
             problems: Vec::new(),
         };
-        Self {
-            nodes: vec![node],
-            is_loadable: true,
-        }
+        Self { nodes: vec![node], is_loadable: true }
     }
 
     fn of(start: &Start) -> Self {
@@ -62,10 +59,7 @@ impl Graph {
         let indices: HashMap<_, _> = objects.iter().copied().map(key).zip(0..).collect();
         let mut misses: HashMap<_, Vec<_>> = HashMap::new();
         for missing in start.missing() {
-            misses
-                .entry(key(missing.requester))
-                .or_default()
-                .push(missing);
+            misses.entry(key(missing.requester)).or_default().push(missing);
         }
         let mut is_loadable = misses.is_empty();
         let mut is_reached = vec![false; objects.len()];
@@ -90,9 +84,7 @@ impl Graph {
                     is_preload,
                     is_first: node.is_some_and(|it| !std::mem::replace(&mut is_reached[it], true)),
                     is_optional: node.is_none() && miss.is_none(),
-                    tried: tried
-                        .map(|(why, path)| (*why, path.to_bytes().into()))
-                        .collect(),
+                    tried: tried.map(|(why, path)| (*why, path.to_bytes().into())).collect(),
                 }
             });
             let (needs, mut problems) = (needs.collect(), Vec::new());
@@ -151,11 +143,8 @@ impl Graph {
             Some(node) => {
                 let how = if need.is_preload { "preloaded, " } else { "" };
                 let reason = styled(GOOD, format!("[{how}{}]", node.reason));
-                let line = format!(
-                    "{} => {} {reason}",
-                    styled(STRONG, name),
-                    shown_bytes(&node.path)
-                );
+                let line =
+                    format!("{} => {} {reason}", styled(STRONG, name), shown_bytes(&node.path));
                 (line, node.remarks())
             }
             None if need.is_optional => (format!("{name} (optional, not loaded)"), Vec::new()),
@@ -179,11 +168,8 @@ impl Graph {
                 levels.pop();
                 continue;
             };
-            let (branch, stem) = if level.len() == 0 {
-                ("└── ", "    ")
-            } else {
-                ("├── ", "│   ")
-            };
+            let (branch, stem) =
+                if level.len() == 0 { ("└── ", "    ") } else { ("├── ", "│   ") };
             let indent: String = levels[..(levels.len() - 1).min(MAX_INDENT)]
                 .iter()
                 .map(|level| if level.len() == 0 { "    " } else { "│   " })
@@ -196,9 +182,7 @@ impl Graph {
             }
         }
         let needs = self.nodes.iter().flat_map(|node| &node.needs);
-        let missing = needs
-            .filter(|need| need.node.is_none() && !need.is_optional)
-            .count();
+        let missing = needs.filter(|need| need.node.is_none() && !need.is_optional).count();
         if missing > 0 {
             text += &format!(
                 "\n{} failed. Install the library, or add its folder to LD_LIBRARY_PATH.\n",
@@ -226,15 +210,8 @@ impl Node {
         let shared = (!shared.is_empty())
             .then(|| styled(FAINT, format!("also needs {}", shared.join(", "))));
         let problems = self.problems.iter().map(|it| styled(BAD, it));
-        let stem = if self.branches().len() == 0 {
-            ""
-        } else {
-            "│ "
-        };
-        problems
-            .chain(shared)
-            .map(|it| format!("{stem}{it}"))
-            .collect()
+        let stem = if self.branches().len() == 0 { "" } else { "│ " };
+        problems.chain(shared).map(|it| format!("{stem}{it}")).collect()
     }
 }
 
@@ -248,11 +225,8 @@ pub fn show(file: &Path, as_json: bool) -> Result<Verdict> {
     if as_json {
         output::print_json(&graph.to_json(subject.kind))?;
     } else if graph.nodes[0].needs.is_empty() {
-        let what = if subject.kind == Kind::Static {
-            "statically linked"
-        } else {
-            "needs no libraries"
-        };
+        let what =
+            if subject.kind == Kind::Static { "statically linked" } else { "needs no libraries" };
         output::print(format!("{}: {what}\n", shown_bytes(&graph.nodes[0].path)))?;
     } else {
         output::print(graph.to_tree())?;

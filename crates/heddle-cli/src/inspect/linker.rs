@@ -100,11 +100,7 @@ fn kind_of(object: &Object) -> Result<Kind> {
     );
     // Some libraries, libc among them, can be run.
     let is_program = is_pie || object.image.base == 0 || object.dynamic.soname.is_none();
-    Ok(if is_program {
-        Kind::Program
-    } else {
-        Kind::Library
-    })
+    Ok(if is_program { Kind::Program } else { Kind::Library })
 }
 
 impl Linker {
@@ -113,18 +109,11 @@ impl Linker {
         let name = Box::leak(c_string(name.as_os_str().as_bytes()).into_boxed_c_str());
         heddle_link::configure(settings(name), &Inert);
         let path = c_string(loader::find()?.as_os_str().as_bytes());
-        let damaged = || {
-            format!(
-                "{} is damaged; install it again",
-                shown_bytes(path.to_bytes())
-            )
-        };
+        let damaged = || format!("{} is damaged; install it again", shown_bytes(path.to_bytes()));
         let mapped = Box::leak(Box::new(Foreign::map(&path).with_context(damaged)?));
         // SAFETY: it is mapped whole, and for good.
         let loader = unsafe { Resident::at(mapped.image.extent().start, path.clone()) };
-        Ok(Self {
-            loader: loader.with_context(damaged)?,
-        })
+        Ok(Self { loader: loader.with_context(damaged)? })
     }
 
     /// Gives `work` an empty process, and unmaps afterwards all that it loaded.
@@ -140,14 +129,12 @@ impl Linker {
         let path = locate(name);
         let given = path.as_os_str().as_bytes();
         let mut subject = self.with_start(|start| match start.map_program(given) {
-            Ok(object) => Ok(Subject {
-                path: object.path.to_bytes().to_vec(),
-                kind: kind_of(&object)?,
-            }),
-            Err(error) if error.is_not_dynamic() => Ok(Subject {
-                path: error.object,
-                kind: Kind::Static,
-            }),
+            Ok(object) => {
+                Ok(Subject { path: object.path.to_bytes().to_vec(), kind: kind_of(&object)? })
+            }
+            Err(error) if error.is_not_dynamic() => {
+                Ok(Subject { path: error.object, kind: Kind::Static })
+            }
             Err(error) => Err(anyhow!(
                 "{}\n  Name an ELF program or library for this machine. For a script, name its \
                  interpreter.",

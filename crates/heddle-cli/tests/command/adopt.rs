@@ -8,8 +8,7 @@ use heddle_tests::{Outcome, needs};
 use crate::installed::{Installed, assert_says, is_root};
 
 fn segment_count(dir: &Installed, name: &str) -> Vec<i64> {
-    dir.shell(&format!("readelf -lW {name} | grep -c ' LOAD '"))
-        .numbers()
+    dir.shell(&format!("readelf -lW {name} | grep -c ' LOAD '")).numbers()
 }
 
 /// Asserts that the script fails, and leaves the file and its folder as they were.
@@ -19,11 +18,7 @@ fn refusal(dir: &Installed, file: &str, attempt: impl FnOnce() -> Outcome, phras
     let state = || {
         let entries = fs::read_dir(path.parent().unwrap()).unwrap().flatten();
         let strays = entries.filter(|it| it.file_name().as_encoded_bytes().starts_with(b".heddle"));
-        (
-            dir.read(file),
-            path.metadata().unwrap().ino(),
-            strays.count(),
-        )
+        (dir.read(file), path.metadata().unwrap().ino(), strays.count())
     };
     let before = state();
     attempt().assert_fails(1, phrases);
@@ -53,15 +48,10 @@ fn every_layout_runs_is_debuggable_and_comes_back() {
                 "program: adopted\nheddle\n{}\n",
                 dir.path("bin/ld-heddle").display()
             ));
-        assert_eq!(
-            segment_count(&dir, "program"),
-            [segments + new_segments],
-            "{flags}"
-        );
+        assert_eq!(segment_count(&dir, "program"), [segments + new_segments], "{flags}");
         assert!(dir.path("program").metadata().unwrap().blocks() < 1 << 12);
         dir.assert_debuggable("", "program");
-        dir.shell("heddle restore program; program")
-            .assert_prints("program: restored\nstock\n");
+        dir.shell("heddle restore program; program").assert_prints("program: restored\nstock\n");
         assert!(dir.read("program") == original, "{flags}");
     }
 }
@@ -88,8 +78,7 @@ fn follows_a_loader_that_has_moved() {
         .assert_fails(127, &["heddle adopt again"]);
     dir.shell("'new: place/heddle' adopt probe; probe")
         .assert_prints("probe: adopted again\nheddle\n");
-    dir.shell("rm new*/ld-heddle; new*/heddle restore probe")
-        .assert_success();
+    dir.shell("rm new*/ld-heddle; new*/heddle restore probe").assert_success();
     assert!(dir.read("probe") == original);
 }
 
@@ -115,8 +104,7 @@ os.setxattr(".", "system.posix_acl_default", acl)'"#,
     let before = dir.shell(describe);
     assert_says(&before, &["551 ", "user.note"]);
     for (verb, loader) in [("adopt", "heddle\n"), ("restore", "stock\n")] {
-        dir.shell(&format!("heddle {verb} probe >/dev/null; probe"))
-            .assert_prints(loader);
+        dir.shell(&format!("heddle {verb} probe >/dev/null; probe")).assert_prints(loader);
         dir.shell(describe).assert_prints(&before.stdout);
     }
 }
@@ -153,13 +141,7 @@ fn set_id_programs_need_a_loader_that_others_cannot_change() {
          chmod g+w ld-heddle; ./heddle adopt probe 2>&1 || ./probe
          chmod g-w ld-heddle; ./heddle adopt probe; ./probe; stat -c %a probe",
     );
-    assert_says(
-        &outcome,
-        &[
-            "other users can change",
-            "stock\nprobe: adopted\nheddle\n6755\n",
-        ],
-    );
+    assert_says(&outcome, &["other users can change", "stock\nprobe: adopted\nheddle\n6755\n"]);
 }
 
 #[test]
@@ -173,10 +155,7 @@ fn does_not_lock_other_users_out() {
          home/heddle adopt probe 2>&1 || ./probe
          chmod o-x probe; home/heddle adopt probe",
     );
-    assert_says(
-        &outcome,
-        &["would keep them from the loader", "stock\nprobe: adopted\n"],
-    );
+    assert_says(&outcome, &["would keep them from the loader", "stock\nprobe: adopted\n"]);
 }
 
 #[test]
@@ -190,10 +169,7 @@ fn refuses_what_it_cannot_adopt() {
     dir.write("archive", [&probe[..], b"payload"].concat());
     dir.compile("static", "hello.c -static");
     dir.library("library", "value.c");
-    dir.compile(
-        "musl",
-        "hello.c -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1",
-    );
+    dir.compile("musl", "hello.c -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1");
     for (file, phrase) in [
         ("script", "#! line"),
         ("empty", "not an ELF program"),
@@ -203,21 +179,12 @@ fn refuses_what_it_cannot_adopt() {
         ("library", "a library"),
         ("musl", "not glibc's"),
     ] {
-        refusal(
-            &dir,
-            file,
-            || dir.heddle(["adopt", file]).stock(),
-            &[file, phrase],
-        );
+        refusal(&dir, file, || dir.heddle(["adopt", file]).stock(), &[file, phrase]);
     }
     let outcome = dir.shell("mkfifo fifo; heddle adopt bin fifo absent probe");
     outcome.assert_fails(
         1,
-        &[
-            "bin: it is not a regular",
-            "fifo: it is not a regular",
-            "absent: No such",
-        ],
+        &["bin: it is not a regular", "fifo: it is not a regular", "absent: No such"],
     );
     assert_eq!(outcome.stdout, "probe: adopted\n");
 }
@@ -233,15 +200,9 @@ fn a_failure_to_write_leaves_the_file_untouched() {
             refusal(&dir, "folder/probe", attempt, &[phrase])
         };
         check(&|| command.limit("fsize", 5000).stock(), "File too large");
-        check(
-            &|| command.mount("folder", dir.path("folder")).stock(),
-            "Read-only file system",
-        );
+        check(&|| command.mount("folder", dir.path("folder")).stock(), "Read-only file system");
         dir.set_mode("folder", 0o555);
-        check(
-            &|| command.unprivileged().stock(),
-            "right to write in its folder",
-        );
+        check(&|| command.unprivileged().stock(), "right to write in its folder");
         dir.set_mode("folder", 0o755);
         if is_root() {
             dir.shell("chown 1234 folder/probe").assert_success();
@@ -267,25 +228,14 @@ fn an_interruption_leaves_nothing_behind() {
 fn a_file_changed_after_adoption_is_left_alone() {
     needs!(SystemLibc);
     let dir = Installed::new();
-    dir.shell("heddle adopt probe; strip -o stripped probe")
-        .assert_success();
+    dir.shell("heddle adopt probe; strip -o stripped probe").assert_success();
     let mut bytes = dir.read("probe");
     bytes[5000] ^= 1;
     dir.write("patched", bytes);
     for verb in ["adopt", "restore"] {
-        refusal(
-            &dir,
-            "patched",
-            || dir.heddle([verb, "patched"]).stock(),
-            &["has been changed"],
-        );
+        refusal(&dir, "patched", || dir.heddle([verb, "patched"]).stock(), &["has been changed"]);
     }
-    refusal(
-        &dir,
-        "stripped",
-        || dir.heddle(["restore", "stripped"]).stock(),
-        &["no record"],
-    );
+    refusal(&dir, "stripped", || dir.heddle(["restore", "stripped"]).stock(), &["no record"]);
 }
 
 #[test]
@@ -320,14 +270,7 @@ fn damaged_programs_crash_nothing_and_come_back() {
     let adopted = dir.heddle(["adopt"]).args(names()).timeout(120).stock();
     adopted.assert_fails(1, &["cannot adopt"]);
     assert!(adopted.stdout.lines().count() > 100, "{adopted}");
-    assert_eq!(
-        dir.heddle(["restore"])
-            .args(names())
-            .timeout(120)
-            .stock()
-            .status,
-        1
-    );
+    assert_eq!(dir.heddle(["restore"]).args(names()).timeout(120).stock().status, 1);
     for (name, bytes) in &files {
         assert!(dir.read(name) == *bytes, "{name}");
     }

@@ -18,13 +18,7 @@ fn objects(report: &Value) -> &[Value] {
 fn gives_the_reason_for_each_path() {
     needs!(SystemLibc);
     let dir = Installed::new();
-    for name in [
-        "run/librun.so",
-        "old/libold.so",
-        "env/libenv.so",
-        "libpath.so",
-        "libpre.so",
-    ] {
+    for name in ["run/librun.so", "old/libold.so", "env/libenv.so", "libpath.so", "libpre.so"] {
         dir.bare_library(name, "value.c");
     }
     let keep = "-Wl,--no-as-needed";
@@ -69,20 +63,14 @@ fn finds_the_files_that_the_stock_loader_does() {
     )
     .assert_success();
     for program in ["/usr/bin/curl", "/usr/bin/gdb", "/usr/bin/python3"] {
-        let ldd = dir
-            .command("/usr/bin/ldd")
-            .arg(program)
-            .env("LD_LIBRARY_PATH", "caps:legacy")
-            .stock();
+        let ldd =
+            dir.command("/usr/bin/ldd").arg(program).env("LD_LIBRARY_PATH", "caps:legacy").stock();
         let lines = ldd.assert_success().stdout.lines();
         let stock: BTreeSet<_> = lines.filter_map(|line| line.split(' ').nth(2)).collect();
-        let deps = dir
-            .heddle(["deps", "--json", program])
-            .env("LD_LIBRARY_PATH", "caps:legacy");
+        let deps = dir.heddle(["deps", "--json", program]).env("LD_LIBRARY_PATH", "caps:legacy");
         let report = json_of(deps.stock().assert_success());
-        let libraries = objects(&report)[1..]
-            .iter()
-            .filter(|it| it["reason"] != "the loader itself");
+        let libraries =
+            objects(&report)[1..].iter().filter(|it| it["reason"] != "the loader itself");
         let found: BTreeSet<_> = libraries.map(|it| it["path"].as_str().unwrap()).collect();
         assert!(stock.iter().any(|path| path.starts_with("caps/")));
         assert_eq!(found, stock);
@@ -94,10 +82,7 @@ fn shows_where_it_looked_for_a_missing_library() {
     needs!(SystemLibc);
     let dir = Installed::new();
     dir.library("libgone.so", "value.c");
-    dir.compile(
-        "main",
-        "uses_value.c -L. -lgone -Wl,--enable-new-dtags,-rpath,/no/such",
-    );
+    dir.compile("main", "uses_value.c -L. -lgone -Wl,--enable-new-dtags,-rpath,/no/such");
     fs::remove_file(dir.path("libgone.so")).unwrap();
     let deps = dir.heddle(["deps", "main"]).env("LD_LIBRARY_PATH", "bin");
     let outcome = deps.stock();
@@ -113,14 +98,8 @@ fn shows_where_it_looked_for_a_missing_library() {
     );
     let report = json_of(&deps.arg("--json").stock());
     let need = &report["objects"][0]["needs"][0];
-    assert_eq!(
-        (&report["loadable"], &need["object"]),
-        (&json!(false), &Value::Null)
-    );
-    assert_eq!(
-        need["tried"][1],
-        json!({"path": "/no/such/libgone.so", "reason": "RUNPATH"})
-    );
+    assert_eq!((&report["loadable"], &need["object"]), (&json!(false), &Value::Null));
+    assert_eq!(need["tried"][1], json!({"path": "/no/such/libgone.so", "reason": "RUNPATH"}));
 }
 
 #[test]
@@ -146,10 +125,7 @@ fn inspection_runs_none_of_the_code() {
     );
     for file in ["main", "libtrap.so"] {
         for verb in ["deps", "tls"] {
-            assert_says(
-                dir.heddle([verb, file]).stock().assert_success(),
-                &["libtrap.so"],
-            );
+            assert_says(dir.heddle([verb, file]).stock().assert_success(), &["libtrap.so"]);
         }
     }
     assert!(!dir.path("ran").exists());
@@ -164,18 +140,11 @@ fn odd_names_stay_text() {
     let [binary, control] = [&b"./\xff.so"[..], b"./\"\x1b[31m\n\x7f.so"].map(OsStr::from_bytes);
     for (name, in_json, in_text) in [
         (binary, json!({"bytes": binary.as_bytes()}), r"./\xff.so"),
-        (
-            control,
-            json!(control.to_str()),
-            r#"./"\u{1b}[31m\n\u{7f}.so"#,
-        ),
+        (control, json!(control.to_str()), r#"./"\u{1b}[31m\n\u{7f}.so"#),
     ] {
         dir.copy("libtls.so", name);
         let run = |words: &[&str]| dir.heddle(words).arg(name).stock();
-        assert_eq!(
-            json_of(&run(&["deps", "--json"]))["objects"][0]["path"],
-            in_json
-        );
+        assert_eq!(json_of(&run(&["deps", "--json"]))["objects"][0]["path"], in_json);
         assert_eq!(
             json_of(&run(&["tls", "--json"]))["processes"][0]["modules"][1]["path"],
             in_json
@@ -191,10 +160,7 @@ fn explains_files_that_heddle_does_not_load() {
     let dir = Installed::new();
     dir.compile("static", "hello.c -static");
     dir.compile("static-pie", "hello.c -static-pie");
-    dir.compile(
-        "musl",
-        "hello.c -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1",
-    );
+    dir.compile("musl", "hello.c -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1");
     dir.write("script", "#!/bin/sh\n");
     dir.write("cut", &dir.read("probe")[..2000]);
     let deps = |file| dir.heddle(["deps", file]).stock();

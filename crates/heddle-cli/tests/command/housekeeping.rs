@@ -4,44 +4,25 @@ use heddle_tests::needs;
 
 use crate::installed::{Installed, assert_says};
 
-const COMMANDS: [&str; 9] = [
-    "run",
-    "adopt",
-    "restore",
-    "deps",
-    "tls",
-    "doctor",
-    "cache",
-    "completions",
-    "man",
-];
+const COMMANDS: [&str; 9] =
+    ["run", "adopt", "restore", "deps", "tls", "doctor", "cache", "completions", "man"];
 
 #[test]
 fn doctor_passes_without_a_compiler() {
     needs!(Native, Unwinder);
     let dir = Installed::new();
     let outcome = dir.heddle(["doctor"]).env("PATH", "/no/such").stock();
-    assert_says(
-        outcome.assert_success(),
-        &["is supported", "ok    self-test", "ok    heddle run"],
-    );
+    assert_says(outcome.assert_success(), &["is supported", "ok    self-test", "ok    heddle run"]);
 }
 
 #[test]
 fn doctor_can_fail() {
     needs!(SystemLibc);
     let dir = Installed::new();
-    dir.shell("heddle doctor --self-test")
-        .assert_fails(1, &["system's loader"]);
+    dir.shell("heddle doctor --self-test").assert_fails(1, &["system's loader"]);
     for (script, phrase) in [
-        (
-            "HEDDLE_STATIC_TLS=1k heddle doctor",
-            "cannot allocate memory in static TLS block",
-        ),
-        (
-            "cp /bin/true bin/ld-heddle; heddle doctor",
-            "from one release",
-        ),
+        ("HEDDLE_STATIC_TLS=1k heddle doctor", "cannot allocate memory in static TLS block"),
+        ("cp /bin/true bin/ld-heddle; heddle doctor", "from one release"),
         ("rm bin/ld-heddle; heddle doctor", "same folder"),
     ] {
         let outcome = dir.shell(script);
@@ -60,15 +41,11 @@ fn cache_shows_and_clears_plans_and_nothing_else() {
     dir.write(".cache/heddle/0123456789abcdef.plan", [0; 1024]);
     dir.write(".cache/heddle/0123456789abcdef.plan.12.34", [0; 1024]);
     let kept = ["notes", "holiday.plan"].map(|name| dir.write(format!(".cache/heddle/{name}"), ""));
-    assert_says(
-        &cache(&["show"]),
-        &["2 plans (2.0 KiB)", "0123456789abcdef.plan "],
-    );
+    assert_says(&cache(&["show"]), &["2 plans (2.0 KiB)", "0123456789abcdef.plan "]);
     assert_says(&cache(&["clear"]), &["Removed 2 plans"]);
     assert_says(&cache(&[]), &["0 plans"]);
     assert!(kept.iter().all(|path| path.exists()));
-    dir.shell("HOME= XDG_CACHE_HOME= heddle cache")
-        .assert_fails(1, &["set HOME"]);
+    dir.shell("HOME= XDG_CACHE_HOME= heddle cache").assert_fails(1, &["set HOME"]);
 }
 
 #[test]
@@ -80,10 +57,7 @@ fn cache_finds_the_loaders_plans() {
         "heddle run gdb --version >/dev/null
          find . -name '*.plan' | wc -l; heddle cache | head -1 | cut -d' ' -f1",
     );
-    assert!(
-        matches!(counts.numbers()[..], [found, shown] if found == shown),
-        "{counts}"
-    );
+    assert!(matches!(counts.numbers()[..], [found, shown] if found == shown), "{counts}");
 }
 
 #[test]
@@ -94,15 +68,10 @@ fn every_command_has_examples_a_page_and_completions() {
     let scripts = ["bash", "zsh", "Fish"].map(|shell| dir.heddle(["completions", shell]).stock());
     for command in COMMANDS {
         let help = dir.heddle([command, "--help"]).stock();
-        assert_says(
-            help.assert_success(),
-            &["Examples:\n", &format!("heddle {command}")],
-        );
+        assert_says(help.assert_success(), &["Examples:\n", &format!("heddle {command}")]);
         let page = String::from_utf8(dir.read(&format!("pages/heddle-{command}.1"))).unwrap();
         assert!(page.contains(".SH EXAMPLES"), "{page}");
-        scripts
-            .iter()
-            .for_each(|script| assert_says(script, &[command]));
+        scripts.iter().for_each(|script| assert_says(script, &[command]));
     }
     dir.shell("source <(heddle completions bash); COMP_WORDS=(heddle ad) COMP_CWORD=1; _heddle heddle ad heddle; echo $COMPREPLY")
         .assert_prints("adopt\n");

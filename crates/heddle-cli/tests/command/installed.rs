@@ -34,10 +34,7 @@ pub fn json_of(outcome: &Outcome) -> Value {
 #[track_caller]
 pub fn assert_says(outcome: &Outcome, phrases: &[&str]) {
     for phrase in phrases {
-        assert!(
-            outcome.stdout.contains(phrase),
-            "expected {phrase:?}\n{outcome}"
-        );
+        assert!(outcome.stdout.contains(phrase), "expected {phrase:?}\n{outcome}");
     }
 }
 
@@ -85,9 +82,6 @@ impl Installed {
             "gdb -nx -batch -ex 'set breakpoint pending on' -ex 'break in_plugin' -ex run \
              -ex 'print answer' -ex 'info sharedlibrary' --args {launcher} ./{program} plugin"
         ));
-        assert_says(
-            &outcome,
-            &["heddle\n", "in_plugin (lingers=0)", "$1 = 42", "ld-heddle"],
-        );
+        assert_says(&outcome, &["heddle\n", "in_plugin (lingers=0)", "$1 = 42", "ld-heddle"]);
     }
 }

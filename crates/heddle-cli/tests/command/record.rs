@@ -16,9 +16,7 @@ fn version_1_is_restored() {
     let dir = Installed::new();
     for name in ["v1-in-place", "v1-padding", "v1-new-segment"] {
         dir.write("file", frozen(name));
-        dir.heddle(["restore", "file"])
-            .stock()
-            .assert_prints("file: restored\n");
+        dir.heddle(["restore", "file"]).stock().assert_prints("file: restored\n");
         assert!(dir.read("file") == frozen("original"), "{name}");
     }
 }
@@ -32,9 +30,7 @@ fn a_later_version_is_refused() {
     bytes[version] = 2;
     dir.write("file", &bytes);
     for verb in ["adopt", "restore"] {
-        dir.heddle([verb, "file"])
-            .stock()
-            .assert_fails(1, &["version 2", "a later one"]);
+        dir.heddle([verb, "file"]).stock().assert_fails(1, &["version 2", "a later one"]);
     }
     assert!(dir.read("file") == bytes);
 }
@@ -51,9 +47,5 @@ fn any_damage_to_a_record_is_noticed() {
     };
     let files: Vec<_> = (original.len()..adopted.len()).map(damage).collect();
     let outcome = dir.heddle(["restore"]).args(&files).stock();
-    assert_eq!(
-        outcome.stderr.matches("cannot restore").count(),
-        files.len(),
-        "{outcome}"
-    );
+    assert_eq!(outcome.stderr.matches("cannot restore").count(), files.len(), "{outcome}");
 }

@@ -12,11 +12,7 @@ use crate::installed::{Installed, assert_says};
 fn python_loads_jemalloc() {
     needs!(SystemLibc);
     let dir = Installed::new();
-    let job = [
-        "python3",
-        "-c",
-        "import ctypes; ctypes.CDLL('libjemalloc.so.2')",
-    ];
+    let job = ["python3", "-c", "import ctypes; ctypes.CDLL('libjemalloc.so.2')"];
     let stock = dir.command("/usr/bin/env").args(job).stock();
     stock.assert_fails(1, &["cannot allocate memory in static TLS block"]);
     dir.heddle(["run"]).args(job).stock().assert_prints("");
@@ -26,10 +22,7 @@ fn python_loads_jemalloc() {
 fn reaches_scripts_children_and_grandchildren() {
     needs!(SystemLibc);
     let dir = Installed::new();
-    dir.copy(
-        dir.write("text", "#!/bin/sh\nprobe\nsh -c 'env probe'\n"),
-        "script",
-    );
+    dir.copy(dir.write("text", "#!/bin/sh\nprobe\nsh -c 'env probe'\n"), "script");
     dir.copy(dir.write("text", "probe\n"), "no-hash-bang");
     dir.shell("probe; heddle run script; heddle run no-hash-bang; heddle run env -i ./probe")
         .assert_prints("stock\nheddle\nheddle\nheddle\nstock\n");
@@ -41,10 +34,7 @@ fn process_is_the_programs_own() {
     let dir = Installed::new();
     for (launcher, sign) in [
         ("env --default-signal", "argv0 probe\n"),
-        (
-            "env --ignore-signal=PIPE --block-signal=USR1",
-            "blocks 10\nignores 13\n",
-        ),
+        ("env --ignore-signal=PIPE --block-signal=USR1", "blocks 10\nignores 13\n"),
         ("<&- 2>&- 7</dev/null env", "open 1\nopen 7\n"),
     ] {
         let stock = dir.shell(&format!("{launcher} probe process"));
@@ -61,12 +51,8 @@ fn arguments_status_and_signals_pass_through() {
     dir.heddle(["run", "printf", "%s|", "--help", "--", "", "-V", "a b"])
         .stock()
         .assert_prints("--help|--||-V|a b|");
-    dir.shell(r"heddle run -- printf %s $'\xff' | od -An -tx1")
-        .assert_prints(" ff\n");
-    assert_eq!(
-        dir.heddle(["run", "sh", "-c", "exit 42"]).stock().status,
-        42
-    );
+    dir.shell(r"heddle run -- printf %s $'\xff' | od -An -tx1").assert_prints(" ff\n");
+    assert_eq!(dir.heddle(["run", "sh", "-c", "exit 42"]).stock().status, 42);
     dir.shell("python3 -c \"import os; print(os.spawnlp(0, 'heddle', 'heddle', 'run', 'sh', '-c', 'kill \\$\\$'))\"")
         .assert_prints("-15\n");
 }
@@ -92,8 +78,7 @@ fn works_where_heddle_is_the_loader_already() {
     let dir = Installed::new();
     dir.shell("cp probe adopted; heddle adopt adopted >/dev/null; heddle run adopted 2>&1")
         .assert_prints("heddle\n");
-    dir.shell("heddle run ld-heddle ./probe 2>&1")
-        .assert_prints("heddle\n");
+    dir.shell("heddle run ld-heddle ./probe 2>&1").assert_prints("heddle\n");
     let mounted = dir.heddle(["run", "./probe"]).run(Way::Mounted);
     mounted.assert_prints("heddle\n");
     assert_eq!(mounted.stderr, "");
@@ -105,9 +90,7 @@ fn keeps_other_auditors_and_names_heddle_once() {
     let dir = Installed::new();
     dir.library("auditor.so", "auditor.c");
     // The first line is from the process of `heddle` itself.
-    let audited = dir
-        .heddle(["run", "./probe"])
-        .env("LD_AUDIT", "./auditor.so");
+    let audited = dir.heddle(["run", "./probe"]).env("LD_AUDIT", "./auditor.so");
     audited.stock().assert_prints("auditor\nauditor\nheddle\n");
     dir.install("other");
     dir.shell("LD_AUDIT=: other/heddle run heddle run printenv LD_AUDIT")
@@ -131,9 +114,8 @@ fn works_from_any_folder() {
     let dir = Installed::new();
     let long = "x".repeat(250);
     for folder in [&b"a b"[..], b"a:b", b"$LIB", b"\xff", long.as_bytes()] {
-        let run = dir
-            .command(dir.install(OsStr::from_bytes(folder)))
-            .args(["run", "env", "./probe"]);
+        let run =
+            dir.command(dir.install(OsStr::from_bytes(folder))).args(["run", "env", "./probe"]);
         // The second run finds any link that the first has made.
         for outcome in [run.stock(), run.stock()] {
             outcome.assert_prints("heddle\n");
@@ -144,8 +126,7 @@ fn works_from_any_folder() {
     homeless.assert_fails(125, &["LD_AUDIT cannot name", "Move heddle"]);
     dir.shell("mkdir -m 777 open; XDG_CACHE_HOME=$PWD/open a:b/heddle run probe")
         .assert_fails(125, &["other users can change"]);
-    dir.shell("ln -s bin/heddle link; link run probe")
-        .assert_prints("heddle\n");
+    dir.shell("ln -s bin/heddle link; link run probe").assert_prints("heddle\n");
 }
 
 #[test]

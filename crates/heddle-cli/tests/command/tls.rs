@@ -19,22 +19,13 @@ fn shows_size_alignment_model_and_share_of_the_reserve() {
     let dir = Installed::new();
     dir.library("ie.so", &format!("tls.c -DSIZE=1048576 {INITIAL_EXEC}"));
     dir.library("gd.so", "tls.c -DSIZE=128");
-    dir.library(
-        "ld.so",
-        "tls.c -DSIZE=192 -fvisibility=hidden -ftls-model=local-dynamic",
-    );
+    dir.library("ld.so", "tls.c -DSIZE=192 -fvisibility=hidden -ftls-model=local-dynamic");
     dir.library("desc.so", "tls.c -DSIZE=3145728 -mtls-dialect=gnu2");
     let tls = dir.heddle(["tls", "ie.so", "gd.so", "./ld.so", "desc.so"]);
     let report = json_of(tls.arg("--json").stock().assert_success());
     let process = &report["processes"][0];
     for (name, size, model, static_for, place) in [
-        (
-            "./ie.so",
-            1 << 20,
-            "initial-exec",
-            vec!["./ie.so"],
-            "reserve",
-        ),
+        ("./ie.so", 1 << 20, "initial-exec", vec!["./ie.so"], "reserve"),
         ("./gd.so", 128, "global-dynamic", vec![], "reserve"),
         ("./ld.so", 192, "local-dynamic", vec![], "reserve"),
         ("./desc.so", 3 << 20, "descriptor", vec![], "dynamic"),
@@ -45,14 +36,8 @@ fn shows_size_alignment_model_and_share_of_the_reserve() {
         });
         assert_eq!(module(process, name), &expected);
     }
-    assert_eq!(
-        process["reserve"],
-        json!({"size": 4 << 20, "needed": 1 << 20, "optional": 320})
-    );
-    assert_says(
-        &tls.stock(),
-        &["needs 1.0 MiB of the 4.0 MiB reserve (25.00%)"],
-    );
+    assert_eq!(process["reserve"], json!({"size": 4 << 20, "needed": 1 << 20, "optional": 320}));
+    assert_says(&tls.stock(), &["needs 1.0 MiB of the 4.0 MiB reserve (25.00%)"]);
 }
 
 #[test]
@@ -61,16 +46,9 @@ fn names_the_file_that_needs_anothers_block_to_be_static() {
     let dir = Installed::new();
     dir.library("libowner.so", "tls.c -DSIZE=3145728");
     dir.library("user.so", &format!("tls.c {INITIAL_EXEC} -lowner"));
-    let report = json_of(
-        dir.heddle(["tls", "--json", "user.so"])
-            .stock()
-            .assert_success(),
-    );
+    let report = json_of(dir.heddle(["tls", "--json", "user.so"]).stock().assert_success());
     let owner = module(&report["processes"][0], "libowner.so");
-    assert_eq!(
-        (&owner["static_for"], &owner["place"]),
-        (&json!(["./user.so"]), &json!("reserve"))
-    );
+    assert_eq!((&owner["static_for"], &owner["place"]), (&json!(["./user.so"]), &json!("reserve")));
 }
 
 #[test]
@@ -78,10 +56,7 @@ fn each_program_is_a_process_of_its_own() {
     needs!(SystemLibc);
     let dir = Installed::new();
     dir.library("libie.so", &format!("tls.c -DSIZE=4096 {INITIAL_EXEC}"));
-    dir.compile(
-        "linked",
-        "hello.c -no-pie -Wl,--no-as-needed,-rpath,$ORIGIN -L. -lie",
-    );
+    dir.compile("linked", "hello.c -no-pie -Wl,--no-as-needed,-rpath,$ORIGIN -L. -lie");
     dir.compile("own", "hello.c tls.c -no-pie -DSIZE=64");
     let tls = dir.heddle(["tls", "--json", "linked", "libie.so", "own", "libie.so"]);
     let report = json_of(tls.stock().assert_success());
@@ -113,11 +88,7 @@ fn predicts_what_the_loader_does() {
             let command = dir.heddle([verb, "./opener"]).args(files);
             command.env("HEDDLE_STATIC_TLS", reserve).stock()
         });
-        assert_eq!(
-            [predicted.status, real.status],
-            [status; 2],
-            "{predicted}\n{real}"
-        );
+        assert_eq!([predicted.status, real.status], [status; 2], "{predicted}\n{real}");
         if let Some((_, advice)) = real.stdout.split_once("; set ") {
             assert_says(&predicted, &["refused", advice]);
         }

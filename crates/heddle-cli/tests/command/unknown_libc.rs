@@ -33,15 +33,12 @@ fn assert_one_notice(outcome: &Outcome) {
 fn every_way_in_hands_over() {
     needs!(SystemLibc);
     let dir = with_future_libc();
-    dir.shell("cp probe adopted; heddle adopt adopted")
-        .assert_success();
+    dir.shell("cp probe adopted; heddle adopt adopted").assert_success();
     let expected = format!("stock\n{}\n", platform().interpreter());
     for command in ["heddle run ./probe", "./adopted", "ld-heddle ./probe"] {
         for outer in ["", "heddle run"] {
             let inner = command.trim_start_matches(outer);
-            let outcome = dir.shell(&format!(
-                "{outer} env LD_LIBRARY_PATH=future {inner} loader"
-            ));
+            let outcome = dir.shell(&format!("{outer} env LD_LIBRARY_PATH=future {inner} loader"));
             outcome.assert_prints(&expected);
             assert_one_notice(&outcome);
         }
@@ -78,9 +75,7 @@ fn with_no_other_loader_the_status_is_127() {
     needs!(SystemLibc);
     let dir = with_future_libc();
     let probe = dir.command("./probe").env("LD_LIBRARY_PATH", "future");
-    probe
-        .run(Way::Mounted)
-        .assert_fails(127, &["glibc 2.99", "no other loader"]);
+    probe.run(Way::Mounted).assert_fails(127, &["glibc 2.99", "no other loader"]);
 }
 
 #[test]

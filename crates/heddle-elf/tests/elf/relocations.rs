@@ -9,9 +9,7 @@ use crate::samples::{LIBRARIES, output_of};
 
 fn unpack(table: &[[u8; 8]]) -> Vec<usize> {
     let places = |(start, mask): (usize, u64)| {
-        (0..64)
-            .filter(move |bit| mask >> bit & 1 != 0)
-            .map(move |bit| start.wrapping_add(8 * bit))
+        (0..64).filter(move |bit| mask >> bit & 1 != 0).map(move |bit| start.wrapping_add(8 * bit))
     };
     packed_runs(table).flat_map(places).collect()
 }
@@ -26,10 +24,7 @@ fn pack(packer: &mut Packer, places: &[usize]) -> Vec<[u8; 8]> {
 fn adjacent_words_take_a_bit_each() {
     let places: Vec<_> = (0..1 + 63 * 3).map(|word| 0x1000 + 8 * word).collect();
     let table = pack(&mut Packer::default(), &places);
-    assert_eq!(
-        table,
-        [0x1000, u64::MAX, u64::MAX, u64::MAX].map(u64::to_ne_bytes)
-    );
+    assert_eq!(table, [0x1000, u64::MAX, u64::MAX, u64::MAX].map(u64::to_ne_bytes));
 }
 
 #[test]
@@ -39,23 +34,16 @@ fn the_tables_hold_the_places_that_readelf_shows() {
         let tables = Tables::locate(&file.dynamic().unwrap(), &file).unwrap();
         let listing = output_of(Command::new("readelf").arg("-rW").arg(&sample.path));
         let explicit = listing.lines().filter(|line| line.contains(" R_"));
-        let expected: Vec<_> = explicit
-            .map(|line| usize::from_str_radix(&line[..16], 16).unwrap())
-            .collect();
-        let places: Vec<_> = tables
-            .general
-            .iter()
-            .chain(tables.plt)
-            .map(Relocation::place)
-            .collect();
+        let expected: Vec<_> =
+            explicit.map(|line| usize::from_str_radix(&line[..16], 16).unwrap()).collect();
+        let places: Vec<_> =
+            tables.general.iter().chain(tables.plt).map(Relocation::place).collect();
         assert_eq!(places, expected);
 
         // Releases of readelf print RELR differently, but the source says where the pointers are.
         let relative = tables.general.iter().filter(|entry| entry.is_relative());
-        let mut relative: Vec<_> = relative
-            .map(Relocation::place)
-            .chain(unpack(tables.packed))
-            .collect();
+        let mut relative: Vec<_> =
+            relative.map(Relocation::place).chain(unpack(tables.packed)).collect();
         relative.sort_unstable();
         assert_eq!(relative, [0, 1, 3, 70].map(|index| relative[0] + 8 * index));
     }

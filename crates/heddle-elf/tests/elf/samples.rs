@@ -6,15 +6,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 pub fn output_of(command: &mut Command) -> String {
-    let output = command
-        .env("LC_ALL", "C")
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output =
+        command.env("LC_ALL", "C").output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into()
 }
 
@@ -35,10 +29,7 @@ pub struct Sample {
 
 impl Sample {
     pub fn read(path: PathBuf) -> Self {
-        Self {
-            bytes: fs::read(&path).unwrap(),
-            path,
-        }
+        Self { bytes: fs::read(&path).unwrap(), path }
     }
 }
 
@@ -69,18 +60,8 @@ pub static LIBRARIES: LazyLock<[Sample; 2]> = LazyLock::new(|| {
 /// from bytes, and so does the sign of a character.
 pub static CACHES: LazyLock<[Sample; 2]> = LazyLock::new(|| {
     let root = folder("cache-root");
-    for name in [
-        "liba.so.9",
-        "liba.so.10",
-        "liba2.so",
-        "liba10.so",
-        "libaz.so",
-        "libaé.so",
-    ] {
-        link(
-            &folder("cache-root/lib").join(name),
-            &format!("-Wl,-soname,{name}"),
-        );
+    for name in ["liba.so.9", "liba.so.10", "liba2.so", "liba10.so", "libaz.so", "libaé.so"] {
+        link(&folder("cache-root/lib").join(name), &format!("-Wl,-soname,{name}"));
     }
     fs::copy(
         root.join("lib/liba2.so"),
@@ -90,9 +71,7 @@ pub static CACHES: LazyLock<[Sample; 2]> = LazyLock::new(|| {
     fs::write(root.join("conf"), "/lib\n").unwrap();
     ["new", "compat"].map(|format| {
         output_of(
-            ldconfig()
-                .args(["-X", "-f", "/conf", "-C", "/cache", "-c", format, "-r"])
-                .arg(&root),
+            ldconfig().args(["-X", "-f", "/conf", "-C", "/cache", "-c", format, "-r"]).arg(&root),
         );
         let path = folder("seeds/cache").join(format);
         fs::rename(root.join("cache"), &path).unwrap();

@@ -11,11 +11,9 @@ const RW: u64 = 6 << 32;
 
 /// Each header is type and flags, offset, address, size in the file and in memory, alignment.
 fn parse(headers: &[[u64; 6]]) -> Result<Segments, Damage> {
-    let words = headers
-        .iter()
-        .flat_map(|&[kind, offset, address, stored, size, alignment]| {
-            [kind, offset, address, address, stored, size, alignment]
-        });
+    let words = headers.iter().flat_map(|&[kind, offset, address, stored, size, alignment]| {
+        [kind, offset, address, address, stored, size, alignment]
+    });
     let bytes: Vec<_> = words.flat_map(u64::to_le_bytes).collect();
     Segments::parse(records(&bytes), Some(0x3000), 0x1000)
 }
@@ -24,15 +22,9 @@ const FIRST: [u64; 6] = [LOAD | R, 0, 0, 0x800, 0x800, 0x1000];
 
 #[test]
 fn addresses_and_offsets_find_their_segments() {
-    let segments = parse(&[
-        FIRST,
-        [LOAD | RW, 0x1100, 0x20_1100, 0x100, 0x900, 0x20_0000],
-    ])
-    .unwrap();
-    assert_eq!(
-        (segments.extent(), segments.alignment),
-        (0..0x20_1a00, 0x20_0000)
-    );
+    let segments =
+        parse(&[FIRST, [LOAD | RW, 0x1100, 0x20_1100, 0x100, 0x900, 0x20_0000]]).unwrap();
+    assert_eq!((segments.extent(), segments.alignment), (0..0x20_1a00, 0x20_0000));
     let starts = [0x7ff, 0x800, 0x20_10ff, 0x20_19ff, 0x20_1a00]
         .map(|address| segments.load_at(address).map(|load| load.start));
     assert_eq!(starts, [Some(0), None, None, Some(0x20_1100), None]);
@@ -43,11 +35,9 @@ fn addresses_and_offsets_find_their_segments() {
 
 #[test]
 fn a_shared_page_is_not_promised_a_protection_that_it_loses() {
-    let segments = parse(&[
-        [LOAD | RW, 0, 0, 0x1800, 0x1800, 8],
-        [LOAD | R, 0x1800, 0x1800, 8, 8, 8],
-    ])
-    .unwrap();
+    let segments =
+        parse(&[[LOAD | RW, 0, 0, 0x1800, 0x1800, 8], [LOAD | R, 0x1800, 0x1800, 8, 8, 8]])
+            .unwrap();
     assert!(segments.load_at(0xfff).unwrap().writable);
     assert!(segments.load_at(0x1000).is_none_or(|load| !load.writable));
 }

@@ -13,25 +13,12 @@ use crate::samples::{LIBRARIES, Sample, output_of};
 fn compare_with_readelf(sample: &Sample) -> usize {
     let file = File::parse(&sample.bytes).unwrap();
     let symbols = Symbols::parse(&file.dynamic().unwrap(), &file).unwrap();
-    let listing = output_of(
-        Command::new("readelf")
-            .args(["--dyn-syms", "-W"])
-            .arg(&sample.path),
-    );
+    let listing = output_of(Command::new("readelf").args(["--dyn-syms", "-W"]).arg(&sample.path));
     let (mut definitions, mut last) = (0, 0);
     for line in listing.replace("[VARIANT_PCS]", "").lines() {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let [
-            number,
-            value,
-            _,
-            _,
-            "GLOBAL" | "WEAK" | "UNIQUE",
-            _,
-            section,
-            full_name,
-            ..,
-        ] = fields[..]
+        let [number, value, _, _, "GLOBAL" | "WEAK" | "UNIQUE", _, section, full_name, ..] =
+            fields[..]
         else {
             continue;
         };
@@ -42,10 +29,7 @@ fn compare_with_readelf(sample: &Sample) -> usize {
             Some(version.trim_start_matches('@').as_bytes()).filter(|version| !version.is_empty());
         let query = symbols.query(index).unwrap();
         assert_eq!(query.name, name.as_bytes());
-        assert_eq!(
-            symbols.get(index).unwrap().value(),
-            usize::from_str_radix(value, 16).unwrap()
-        );
+        assert_eq!(symbols.get(index).unwrap().value(), usize::from_str_radix(value, 16).unwrap());
         // readelf leaves out the version of the symbol that stands for it.
         if query.version.name() == Some(query.name) {
             last = index;
@@ -53,9 +37,7 @@ fn compare_with_readelf(sample: &Sample) -> usize {
         }
         assert_eq!(query.version.name(), version, "{line}");
         let find = |version| {
-            symbols
-                .find(&Query::new(query.name, version))
-                .map(|symbol| symbols.index_of(symbol))
+            symbols.find(&Query::new(query.name, version)).map(|symbol| symbols.index_of(symbol))
         };
         let is_defined = section != "UND";
         assert_eq!(
@@ -63,15 +45,8 @@ fn compare_with_readelf(sample: &Sample) -> usize {
             is_defined,
             "{line}"
         );
-        assert_eq!(
-            find(Wanted::Default) == Some(index),
-            is_defined && is_default,
-            "{line}"
-        );
-        assert_eq!(
-            find(Wanted::exactly(b"NO_SUCH_VERSION")).filter(|_| version.is_some()),
-            None
-        );
+        assert_eq!(find(Wanted::Default) == Some(index), is_defined && is_default, "{line}");
+        assert_eq!(find(Wanted::exactly(b"NO_SUCH_VERSION")).filter(|_| version.is_some()), None);
         assert_eq!(symbols.value_of(format!("{name}~").as_bytes()), None);
         if is_defined {
             (definitions, last) = (definitions + 1, index);
@@ -113,16 +88,9 @@ fn a_reference_without_a_version_gets_the_oldest_or_else_the_default() {
         let defines = |name: &[u8]| symbols.defines_version(name, sysv_hash(name));
         assert!(defines(b"V1") && defines(b"V2") && defines(b"libsample.so") && !defines(b"V3"));
         let mut needs = Vec::new();
-        symbols
-            .version_lists
-            .for_each_need(|need| needs.push(need))
-            .unwrap();
+        symbols.version_lists.for_each_need(|need| needs.push(need)).unwrap();
         let string = |offset: u32| symbols.strings.get(offset as usize).unwrap();
-        assert!(
-            needs
-                .iter()
-                .any(|need| need.file.map(string) == Some(b"libc.so.6"))
-        );
+        assert!(needs.iter().any(|need| need.file.map(string) == Some(b"libc.so.6")));
         assert!(needs.iter().all(|need| !defines(string(need.name))));
     }
 }
@@ -130,19 +98,10 @@ fn a_reference_without_a_version_gets_the_oldest_or_else_the_default() {
 #[test]
 fn the_dynamic_section_says_what_the_linker_was_told() {
     let origin = Some(&b"$ORIGIN"[..]);
-    for (sample, expected) in LIBRARIES
-        .iter()
-        .zip([(None, origin, false), (origin, None, true)])
-    {
+    for (sample, expected) in LIBRARIES.iter().zip([(None, origin, false), (origin, None, true)]) {
         let dynamic = File::parse(&sample.bytes).unwrap().dynamic().unwrap();
-        assert_eq!(
-            (dynamic.rpath(), dynamic.runpath(), dynamic.binds_now()),
-            expected
-        );
+        assert_eq!((dynamic.rpath(), dynamic.runpath(), dynamic.binds_now()), expected);
         assert_eq!(dynamic.soname, Some(&b"libsample.so"[..]));
-        assert_eq!(
-            dynamic.dependencies().next(),
-            Some(Ok((Relation::Needed, &b"libc.so.6"[..])))
-        );
+        assert_eq!(dynamic.dependencies().next(), Some(Ok((Relation::Needed, &b"libc.so.6"[..]))));
     }
 }

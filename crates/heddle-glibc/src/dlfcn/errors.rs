@@ -57,9 +57,7 @@ fn translated(error: &Error) -> CString {
             ),
         );
         let cause = error.errno.map(|errno| {
-            bytes(libc_function!(strerror: fn(c_int) -> *const c_char)(
-                errno.raw_os_error(),
-            ))
+            bytes(libc_function!(strerror: fn(c_int) -> *const c_char)(errno.raw_os_error()))
         });
         c_string(&error.message_with(text, cause))
     }
@@ -72,11 +70,8 @@ pub(super) extern "C" fn dlerror() -> *const c_char {
     };
     // Sanitizers and `malloc` interposers probe for symbols while they start, when translating,
     // which may allocate, would re-enter them. The stock loader never translates those either.
-    let message = if error.is_undefined_symbol() {
-        c_string(&error.message())
-    } else {
-        translated(&error)
-    };
+    let message =
+        if error.is_undefined_symbol() { c_string(&error.message()) } else { translated(&error) };
     error.errno.into_iter().for_each(libc::set_errno);
     let text = message.as_ptr();
     report.set(Some(Box::new(Report::Delivered(message))));

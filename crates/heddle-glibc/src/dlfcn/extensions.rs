@@ -10,11 +10,7 @@ use super::errors::reported;
 use super::{Opened, Text, bytes, open, source};
 
 pub extern "C" fn fdlopen(descriptor: c_int, flags: c_int, caller: usize) -> Opened {
-    let source = if descriptor == -1 {
-        Source::Program
-    } else {
-        Source::Descriptor(descriptor)
-    };
+    let source = if descriptor == -1 { Source::Program } else { Source::Descriptor(descriptor) };
     open(source, Destination::Caller, flags, caller)
 }
 
@@ -39,11 +35,7 @@ pub unsafe fn create_compartment(
     };
     let name = name.ok_or_else(|| Error::new("", "a compartment needs a name"));
     reported(name.and_then(|name| {
-        heddle_link::create_compartment(&Compartment {
-            name,
-            search_path,
-            shared: &shared,
-        })
+        heddle_link::create_compartment(&Compartment { name, search_path, shared: &shared })
     }))
 }
 
@@ -57,12 +49,7 @@ pub unsafe fn open_in_compartment(
     let compartment =
         reported(compartment.ok_or_else(|| Error::new("", "no compartment was given")))?;
     // SAFETY: the caller's promise.
-    open(
-        unsafe { source(file) },
-        Destination::Compartment(compartment),
-        flags,
-        0,
-    )
+    open(unsafe { source(file) }, Destination::Compartment(compartment), flags, 0)
 }
 
 pub fn release_compartment(compartment: Ref<Namespace>) {

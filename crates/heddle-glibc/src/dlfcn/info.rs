@@ -43,17 +43,11 @@ unsafe fn write_string(to: *mut u8, text: &[u8]) {
 unsafe fn search_info(object: Ref<Object>, info: *mut SearchInfo, only_size: bool) -> Result<()> {
     let folders = query::search_path(object)?;
     let size = size_of::<SearchInfo>()
-        + folders
-            .iter()
-            .map(|(_, name)| size_of::<SearchEntry>() + name.len() + 1)
-            .sum::<usize>();
+        + folders.iter().map(|(_, name)| size_of::<SearchEntry>() + name.len() + 1).sum::<usize>();
     // SAFETY: the caller's promise, and the size is checked.
     unsafe {
         if only_size {
-            info.write(SearchInfo {
-                size,
-                count: folders.len() as u32,
-            });
+            info.write(SearchInfo { size, count: folders.len() as u32 });
             return Ok(());
         }
         if (*info).size < size {
@@ -66,10 +60,7 @@ unsafe fn search_info(object: Ref<Object>, info: *mut SearchInfo, only_size: boo
         let mut strings = entries.add(folders.len()).cast::<u8>();
         for (index, (_, name)) in folders.iter().enumerate() {
             // The stock loader leaves the flags at 0, as dlinfo(3) says.
-            entries.add(index).write(SearchEntry {
-                name: strings.cast(),
-                flags: 0,
-            });
+            entries.add(index).write(SearchEntry { name: strings.cast(), flags: 0 });
             write_string(strings, name);
             strings = strings.add(name.len() + 1);
         }
@@ -98,11 +89,7 @@ unsafe fn answer(object: Ref<Object>, request: c_int, out: *mut u8) -> Result<c_
             _ => return Err(Error::new("", "unsupported dlinfo request")),
         }
     }
-    Ok(if request == RTLD_DI_PHDR {
-        headers.len() as c_int
-    } else {
-        0
-    })
+    Ok(if request == RTLD_DI_PHDR { headers.len() as c_int } else { 0 })
 }
 
 pub(super) unsafe extern "C" fn dlinfo(

@@ -106,11 +106,7 @@ fn open(source: Source, destination: Destination, flags: c_int, caller: usize) -
     let result = if flags & !KNOWN != 0 {
         Err(Error::new("", "invalid mode parameter"))
     } else if flags & (RTLD_LAZY | RTLD_NOW) == 0 {
-        Err(Error::system(
-            source.name(),
-            "invalid mode for dlopen()",
-            Errno::INVAL,
-        ))
+        Err(Error::system(source.name(), "invalid mode for dlopen()", Errno::INVAL))
     } else {
         tell_leak_checker();
         heddle_link::open(source, destination, mode_of(flags), caller)
@@ -124,11 +120,8 @@ unsafe extern "C" fn dlopen(file: Text, flags: c_int, caller: usize) -> Opened {
 }
 
 unsafe extern "C" fn dlmopen(id: c_long, file: Text, flags: c_int, caller: usize) -> Opened {
-    let destination = if id == LM_ID_NEWLM {
-        Destination::New
-    } else {
-        Destination::Id(id as usize)
-    };
+    let destination =
+        if id == LM_ID_NEWLM { Destination::New } else { Destination::Id(id as usize) };
     // SAFETY: `dlmopen`'s contract.
     open(unsafe { source(file) }, destination, flags, caller)
 }
@@ -171,15 +164,10 @@ unsafe extern "C" fn dlvsym(
 #[unsafe(naked)]
 unsafe extern "C" fn internal_open(file: Text, flags: c_int) -> Opened {
     unsafe extern "C" fn for_caller(file: Text, flags: c_int, caller: usize) -> Opened {
-        let mode = Mode {
-            is_internal: true,
-            ..mode_of(flags)
-        };
+        let mode = Mode { is_internal: true, ..mode_of(flags) };
         tell_leak_checker();
         // SAFETY: libc passes a string.
-        heddle_link::open(unsafe { source(file) }, Destination::Caller, mode, caller)
-            .ok()
-            .flatten()
+        heddle_link::open(unsafe { source(file) }, Destination::Caller, mode, caller).ok().flatten()
     }
     heddle_sys::pass_caller_as_third!(for_caller)
 }

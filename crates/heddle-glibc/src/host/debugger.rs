@@ -27,7 +27,6 @@ pub(super) fn publish() {
 pub(super) fn set_module(module: ModuleId, owner: Option<(&Object, bool)>) {
     let mut table = TABLE.lock();
     grow(&mut table, module.get() + 1);
-    table[module.get() + 1] = owner.map_or([0; 2], |(object, is_static)| {
-        [is_static.into(), object.host_record() as usize]
-    });
+    table[module.get() + 1] = owner
+        .map_or([0; 2], |(object, is_static)| [is_static.into(), object.host_record() as usize]);
 }

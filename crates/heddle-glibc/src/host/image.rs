@@ -18,11 +18,8 @@ impl LibcImage for Mapped<'_> {
     fn import_slot(&self, name: &CStr) -> Option<*mut usize> {
         let (Object { dynamic, image, .. }, index) =
             (self.0, self.0.symbols.import(name.to_bytes())?);
-        let mut relocations = Tables::locate(dynamic, image)
-            .ok()?
-            .general
-            .get(dynamic.relative_count..)?
-            .iter();
+        let mut relocations =
+            Tables::locate(dynamic, image).ok()?.general.get(dynamic.relative_count..)?.iter();
         let place = relocations
             .find(|relocation| {
                 relocation.symbol() == index && relocation.kind() == Some(Kind::DataSlot)
@@ -40,19 +37,9 @@ impl LibcImage for Mapped<'_> {
     }
 
     fn private_imports(&self, visit: &mut dyn FnMut(&[u8])) {
-        for query in self
-            .0
-            .symbols
-            .undefined()
-            .filter_map(|(index, _)| self.0.symbols.query(index))
+        for query in self.0.symbols.undefined().filter_map(|(index, _)| self.0.symbols.query(index))
         {
-            if matches!(
-                query.version,
-                Wanted::Named {
-                    name: b"GLIBC_PRIVATE",
-                    ..
-                }
-            ) {
+            if matches!(query.version, Wanted::Named { name: b"GLIBC_PRIVATE", .. }) {
                 visit(query.name);
             }
         }

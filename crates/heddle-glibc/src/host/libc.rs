@@ -29,9 +29,7 @@ pub(crate) fn primary() -> Option<Ref<Object>> {
 /// # Safety
 /// `F` must be the function's pointer type, and the function no IFUNC.
 pub(crate) unsafe fn function_in<F: Copy>(libc: &Object, name: &str) -> F {
-    let address = libc
-        .symbol_address(name.as_bytes())
-        .expect("every supported libc has it");
+    let address = libc.symbol_address(name.as_bytes()).expect("every supported libc has it");
     // SAFETY: the caller's promise.
     unsafe { core::mem::transmute_copy(&address) }
 }
@@ -101,20 +99,13 @@ pub(super) fn start(libc: Ref<Object>) {
     unsafe {
         let early_init: unsafe extern "C" fn(bool) = function_in(&libc, "__libc_early_init");
         match is_first {
-            true => CONTRACT
-                .tunables
-                .during_early_init(|| early_init(libc.is_start_up)),
+            true => CONTRACT.tunables.during_early_init(|| early_init(libc.is_start_up)),
             false => early_init(libc.is_start_up),
         }
         // Registered first, so the loader's locks are taken after every other handler has run.
         let register: unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int =
             function_in(&libc, "__register_atfork");
-        register(
-            before_fork,
-            after_fork_in_parent,
-            after_fork_in_child,
-            core::ptr::null_mut(),
-        );
+        register(before_fork, after_fork_in_parent, after_fork_in_child, core::ptr::null_mut());
         stand_ins::enlarge_default_stack(&libc);
         if !libc.is_start_up {
             // Threads that another copy starts never run this one's set-up, so they inherit the

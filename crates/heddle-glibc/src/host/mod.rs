@@ -85,9 +85,7 @@ impl Glibc {
 
     /// The text of `--list-tunables`, once a libc has been mapped.
     pub fn list_tunables() -> Option<alloc::vec::Vec<u8>> {
-        CONTRACT
-            .get()
-            .map(|contract| contract.tunables.listing(&contract.layout, &PROCESS.cpu))
+        CONTRACT.get().map(|contract| contract.tunables.listing(&contract.layout, &PROCESS.cpu))
     }
 
     /// For `_dl_x86_get_cpu_features`.
@@ -103,28 +101,16 @@ impl Glibc {
 
 pub(crate) fn globals() -> Option<Globals<'static>> {
     let layout = &CONTRACT.get()?.layout;
-    Some(Globals::new(
-        layout,
-        PROCESS.exports.global,
-        PROCESS.exports.global_ro,
-    ))
+    Some(Globals::new(layout, PROCESS.exports.global, PROCESS.exports.global_ro))
 }
 
 fn link_map(object: &Object) -> Option<LinkMap> {
     // SAFETY: every object begins with a record of that size.
-    CONTRACT
-        .get()
-        .map(|contract| unsafe { LinkMap::at(&contract.layout, object.host_record()) })
+    CONTRACT.get().map(|contract| unsafe { LinkMap::at(&contract.layout, object.host_record()) })
 }
 
 fn adopt_contract(layout: Layout) {
-    let Process {
-        stack,
-        secure,
-        cpu,
-        exports,
-        ..
-    } = &*PROCESS;
+    let Process { stack, secure, cpu, exports, .. } = &*PROCESS;
     // SAFETY: the initial environment, which nothing has changed since libc has not run.
     let mut tunables = unsafe { Tunables::from_environment(stack.envp(), *secure) };
     let warnings = tunables.bind(&layout);
@@ -167,9 +153,7 @@ impl Host for Glibc {
         match CONTRACT.get() {
             None => adopt_contract(layout),
             Some(contract) if contract.layout != layout => {
-                return Err(refuse(
-                    "it is not the same build of glibc as the one in use",
-                ));
+                return Err(refuse("it is not the same build of glibc as the one in use"));
             }
             Some(_) => {}
         }
@@ -261,11 +245,7 @@ impl Host for Glibc {
     }
 
     fn constructor_arguments(&self) -> (usize, *const *const c_char, *const *const c_char) {
-        (
-            PROCESS.stack.argc(),
-            PROCESS.stack.argv(),
-            libc::environment(),
-        )
+        (PROCESS.stack.argc(), PROCESS.stack.argv(), libc::environment())
     }
 
     fn is_in_use(&self, object: &Object) -> bool {

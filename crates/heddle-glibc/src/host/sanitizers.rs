@@ -60,10 +60,7 @@ pub(super) fn notice(object: &Object) {
     }
     let defines = |name: &&[u8]| object.symbol_address(name).is_some();
     let others: [&[u8]; 2] = [b"__tsan_init", b"__msan_init"];
-    IS_PRESENT.store(
-        LEAK_CHECKER.get().is_some() || others.iter().any(defines),
-        Relaxed,
-    );
+    IS_PRESENT.store(LEAK_CHECKER.get().is_some() || others.iter().any(defines), Relaxed);
 }
 
 pub(super) fn is_present() -> bool {

@@ -28,10 +28,7 @@ static ARE_EXECUTABLE: AtomicBool = AtomicBool::new(false);
 unsafe fn change(tcb: Tcb) -> Result<(), Errno> {
     // SAFETY: the caller's promise.
     let stack = unsafe { Thread::at(&CONTRACT.layout, tcb.at(0)) }.stack();
-    make_stack_executable(
-        stack.start + stack.guard_size..stack.start + stack.size,
-        false,
-    )
+    make_stack_executable(stack.start + stack.guard_size..stack.start + stack.size, false)
 }
 
 pub(super) fn make_all_executable() -> Result<(), Errno> {
@@ -44,11 +41,7 @@ pub(super) fn make_all_executable() -> Result<(), Errno> {
     globals().inspect(|globals| globals.set_executable_stack(true));
     // SAFETY: listed TCBs are valid, and those that the loader did not map are libc's.
     TLS.try_for_each_tcb(|tcb| unsafe {
-        if ThreadState::of(tcb).own_mapping.get() == [0; 2] {
-            change(tcb)
-        } else {
-            Ok(())
-        }
+        if ThreadState::of(tcb).own_mapping.get() == [0; 2] { change(tcb) } else { Ok(()) }
     })?;
     ARE_EXECUTABLE.store(true, SeqCst);
     Ok(())
@@ -75,9 +68,6 @@ pub unsafe fn make_new_stack_executable(descriptor: Tcb) -> i32 {
     // SAFETY: the caller's promise. After a failure libc unmaps the stack without a word.
     unsafe {
         let tcb = Tcb(descriptor.0.offset(-offset));
-        change(tcb)
-            .inspect_err(|_| tcbs::release(tcb))
-            .err()
-            .map_or(0, Errno::raw_os_error)
+        change(tcb).inspect_err(|_| tcbs::release(tcb)).err().map_or(0, Errno::raw_os_error)
     }
 }

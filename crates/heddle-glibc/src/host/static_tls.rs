@@ -81,10 +81,8 @@ pub(crate) static SHAPE: Once<Shape> = Once::new();
 static MAIN_THREAD_IS_SET_UP: AtomicBool = AtomicBool::new(false);
 
 fn overcommit_is_strict() -> bool {
-    File::open(c"/proc/sys/vm/overcommit_memory").is_ok_and(|file| {
-        file.read_at(&mut [0; 2], 0)
-            .is_ok_and(|mode| mode.starts_with(b"2"))
-    })
+    File::open(c"/proc/sys/vm/overcommit_memory")
+        .is_ok_and(|file| file.read_at(&mut [0; 2], 0).is_ok_and(|mode| mode.starts_with(b"2")))
 }
 
 /// The reserve costs only address space, so it shrinks where that is charged or scanned.
@@ -95,10 +93,7 @@ fn default_reserve(locks_memory: bool) -> usize {
     if sanitizers::is_present() {
         return SANITIZED_DEFAULT;
     }
-    let limit = [Resource::As, Resource::Data]
-        .into_iter()
-        .filter_map(process::limit)
-        .min();
+    let limit = [Resource::As, Resource::Data].into_iter().filter_map(process::limit).min();
     limit.map_or(DEFAULT_RESERVE, |limit| {
         (limit / SHARE_OF_LIMIT).clamp(SMALLEST_DEFAULT, DEFAULT_RESERVE)
     })
@@ -115,15 +110,11 @@ fn freeze(locks_memory: bool) -> Result<()> {
     let (rseq_size, rseq_alignment) =
         rseq_reservation(auxiliary(AT_RSEQ_FEATURE_SIZE), auxiliary(AT_RSEQ_ALIGN));
     let rseq_offset = TLS.reserve(rseq_size, rseq_alignment).map_err(too_large)?;
-    let state_offset = TLS
-        .reserve(size_of::<ThreadState>(), align_of::<ThreadState>())
-        .map_err(too_large)?;
+    let state_offset =
+        TLS.reserve(size_of::<ThreadState>(), align_of::<ThreadState>()).map_err(too_large)?;
 
     let contract = CONTRACT.get();
-    let default = PROCESS
-        .reserve
-        .is_none()
-        .then(|| default_reserve(locks_memory));
+    let default = PROCESS.reserve.is_none().then(|| default_reserve(locks_memory));
     // The stock loader's tunable still gives at least what it asks for.
     let reserve = PROCESS
         .reserve
@@ -133,39 +124,24 @@ fn freeze(locks_memory: bool) -> Result<()> {
     let descriptor_size =
         contract.map_or(LARGEST_DESCRIPTOR, |contract| contract.layout.thread_size());
     let (mut size, mut alignment) = (0, 0);
-    let geometry = TLS.freeze(
-        |Usage {
-             extent,
-             alignment: needed,
-         }| {
-            // Every stack block ends at a page boundary, so every thread pointer has one place within
-            // its page, and a late library can be aligned to a page without aligning the TCB to one.
-            alignment = needed.max(if contract.is_some() {
-                DESCRIPTOR_ALIGNMENT
-            } else {
-                page_size()
-            });
-            let period = alignment.max(page_size());
-            let beyond = arch::bytes_beyond_thread_pointer(descriptor_size);
-            size = (extent + reserve.min(1 << 40) + beyond).next_multiple_of(period);
-            Geometry {
-                capacity: size - beyond,
-                alignment: period,
-                phase: beyond.wrapping_neg() & !(alignment - 1) & (period - 1),
-            }
-        },
-    );
+    let geometry = TLS.freeze(|Usage { extent, alignment: needed }| {
+        // Every stack block ends at a page boundary, so every thread pointer has one place within
+        // its page, and a late library can be aligned to a page without aligning the TCB to one.
+        alignment = needed.max(if contract.is_some() { DESCRIPTOR_ALIGNMENT } else { page_size() });
+        let period = alignment.max(page_size());
+        let beyond = arch::bytes_beyond_thread_pointer(descriptor_size);
+        size = (extent + reserve.min(1 << 40) + beyond).next_multiple_of(period);
+        Geometry {
+            capacity: size - beyond,
+            alignment: period,
+            phase: beyond.wrapping_neg() & !(alignment - 1) & (period - 1),
+        }
+    });
     let geometry = geometry.map_err(too_large)?;
     // libc rounds both the stack's size and the TCB's place down to the alignment.
-    let slack = if alignment > DESCRIPTOR_ALIGNMENT {
-        2 * geometry.alignment
-    } else {
-        0
-    };
+    let slack = if alignment > DESCRIPTOR_ALIGNMENT { 2 * geometry.alignment } else { 0 };
     let overhead = slack
-        + arch::descriptor_offset(descriptor_size)
-            .unsigned_abs()
-            .next_multiple_of(page_size());
+        + arch::descriptor_offset(descriptor_size).unsigned_abs().next_multiple_of(page_size());
     let is_constrained = default.is_some_and(|default| default < DEFAULT_RESERVE);
     SHAPE.set(Shape {
         size: AtomicUsize::new(size),
@@ -180,11 +156,7 @@ fn freeze(locks_memory: bool) -> Result<()> {
     });
 
     let no_memory = || {
-        Error::system(
-            "",
-            "cannot allocate TLS data structures for initial thread",
-            Errno::NOMEM,
-        )
+        Error::system("", "cannot allocate TLS data structures for initial thread", Errno::NOMEM)
     };
     let tcb = threadless::allocate(0, None).ok_or_else(no_memory)?;
     // SAFETY: it is never freed. The linker's lock is held, but unlocking does not ask who by.
@@ -201,9 +173,7 @@ fn set_up_main_thread() {
         // SAFETY: the kernel points `AT_RANDOM` at sixteen bytes.
         random: stack
             .auxiliary(tags::AT_RANDOM)
-            .map_or([0; 16], |address| unsafe {
-                (address as *const [u8; 16]).read()
-            }),
+            .map_or([0; 16], |address| unsafe { (address as *const [u8; 16]).read() }),
         stack_end: stack.start() as usize,
         report_events: exports.report_events.load(Relaxed),
         use_rseq: contract.tunables.rseq(),
@@ -212,9 +182,7 @@ fn set_up_main_thread() {
     };
     // SAFETY: this runs once, on the main thread, before any libc does.
     let rseq = unsafe {
-        PROCESS
-            .foreign_rseq
-            .map(|(area, size)| crate::registration::unregister_rseq(area, size));
+        PROCESS.foreign_rseq.map(|(area, size)| crate::registration::unregister_rseq(area, size));
         globals.set_static_tls(SHAPE.size(), SHAPE.alignment);
         Thread::at(&contract.layout, Tcb::current().at(0)).set_up_main(&globals, &facts)
     };

@@ -30,18 +30,12 @@ pub(crate) fn has_threads() -> bool {
 unsafe fn hand_over(tcb: Tcb) {
     // SAFETY: the caller's promise; `pthread_create` keeps the launch alive while it is set.
     unsafe {
-        let (state, launch) = (
-            ThreadState::of(tcb),
-            ThreadState::current()
-                .next_launch
-                .replace(core::ptr::null()),
-        );
+        let (state, launch) =
+            (ThreadState::of(tcb), ThreadState::current().next_launch.replace(core::ptr::null()));
         state.note_shape();
         state.report.take();
         state.next_launch.set(core::ptr::null());
-        state
-            .launch
-            .set(launch.as_ref().copied().unwrap_or(Launch::NONE));
+        state.launch.set(launch.as_ref().copied().unwrap_or(Launch::NONE));
     }
 }
 

@@ -23,12 +23,8 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    pub const NONE: Self = Self {
-        routine: None,
-        argument: core::ptr::null_mut(),
-        stack_top: 0,
-        stack_size: 0,
-    };
+    pub const NONE: Self =
+        Self { routine: None, argument: core::ptr::null_mut(), stack_top: 0, stack_size: 0 };
 }
 
 /// All zeroes is its initial state.

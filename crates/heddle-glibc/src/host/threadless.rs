@@ -24,28 +24,17 @@ pub(super) fn allocate(size: usize, source: Option<Tcb>) -> Option<Tcb> {
     };
     let start_phase = page_floor(geometry.phase.wrapping_sub(below));
     let offset = geometry.phase.wrapping_sub(start_phase);
-    let mapping = Mapping::aligned(
-        page_ceil(offset + above),
-        geometry.alignment,
-        start_phase,
-        READ_WRITE,
-    )
-    .ok()?;
+    let mapping =
+        Mapping::aligned(page_ceil(offset + above), geometry.alignment, start_phase, READ_WRITE)
+            .ok()?;
     forbid_huge_pages(mapping.range());
     let tcb = Tcb(NonNull::new((mapping.range().start + offset) as *mut u8)?);
     // SAFETY: new zeroes in the frozen shape, which stay mapped until `free`.
     unsafe {
-        source
-            .map_or_else(
-                || TLS.add_tcb(tcb),
-                |source| TLS.add_tcb_as_copy(tcb, source),
-            )
-            .ok()?;
+        source.map_or_else(|| TLS.add_tcb(tcb), |source| TLS.add_tcb_as_copy(tcb, source)).ok()?;
         ThreadState::of(tcb).note_shape();
         let range = mapping.leak();
-        ThreadState::of(tcb)
-            .own_mapping
-            .set([range.start, range.end]);
+        ThreadState::of(tcb).own_mapping.set([range.start, range.end]);
     }
     if stand_ins::future_memory_is_locked() {
         TLS.unlock_unused_reserve(Some(tcb));

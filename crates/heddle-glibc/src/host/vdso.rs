@@ -16,14 +16,8 @@ pub(super) fn entry_points() -> Vdso {
     else {
         return Vdso::default();
     };
-    let [
-        clock_gettime,
-        gettimeofday,
-        time,
-        getcpu,
-        clock_getres,
-        getrandom,
-    ] = VDSO_NAMES.map(|name| vdso.symbol_address(name.as_bytes()).unwrap_or(0));
+    let [clock_gettime, gettimeofday, time, getcpu, clock_getres, getrandom] =
+        VDSO_NAMES.map(|name| vdso.symbol_address(name.as_bytes()).unwrap_or(0));
     Vdso {
         link_map: vdso.as_ptr() as usize,
         clock_gettime,
@@ -43,10 +37,7 @@ pub(super) unsafe extern "C" fn look_up(
 ) -> Ref<Object> {
     // SAFETY: libc passes a string and a place for the result.
     unsafe {
-        *symbol = vdso.symbols.find(&Query::new(
-            CStr::from_ptr(name).to_bytes(),
-            Wanted::Default,
-        ))
+        *symbol = vdso.symbols.find(&Query::new(CStr::from_ptr(name).to_bytes(), Wanted::Default))
     };
     vdso
 }

@@ -15,10 +15,7 @@ impl<'a> Descriptors<'a> {
     }
 
     pub fn release(&self) -> Result<u8, Unsupported> {
-        let address = self
-            .0
-            .symbol(c"__nptl_version")
-            .ok_or(Unsupported::Release(None))?;
+        let address = self.0.symbol(c"__nptl_version").ok_or(Unsupported::Release(None))?;
         // SAFETY: the symbol is a string constant.
         let text = unsafe { CStr::from_ptr(address as *const c_char) }.to_bytes();
         // A snapshot such as 2.41.9000 lies between two contracts, so it is refused too.

@@ -175,27 +175,17 @@ impl Layout {
 
         let tls_static_size = prober.tls_static_size()?;
         let soft = walk.tls_get_addr_soft;
-        let shape = (
-            release,
-            tls_static_size,
-            soft,
-            walk.map.tls_modid,
-            thread.size,
-        );
+        let shape = (release, tls_static_size, soft, walk.map.tls_modid, thread.size);
         let distant = match reviewed.iter().find(|build| build.shape == shape) {
             Some(build) => build.fields,
             None => prober.distant_fields()?,
         };
-        let dirs = distant
-            .clock_gettime
-            .wrapping_sub(ReadOnlyLayout::DIRS_BELOW_VDSO);
+        let dirs = distant.clock_gettime.wrapping_sub(ReadOnlyLayout::DIRS_BELOW_VDSO);
         check(
             distant.cpu.end() <= tls_static_size
                 && (tls_static_size + 16..soft).contains(&dirs)
                 && matches!(
-                    distant
-                        .hwcap2
-                        .wrapping_sub(distant.clock_gettime + ReadOnlyLayout::VDSO_SIZE),
+                    distant.hwcap2.wrapping_sub(distant.clock_gettime + ReadOnlyLayout::VDSO_SIZE),
                     0 | 8
                 )
                 && matches!(soft.wrapping_sub(distant.hwcap2), 72 | 88),
@@ -214,11 +204,7 @@ impl Layout {
 
         Ok(Self {
             release,
-            global: GlobalLayout {
-                write_lock: walk.write_lock,
-                slotinfo_list,
-                stack_used,
-            },
+            global: GlobalLayout { write_lock: walk.write_lock, slotinfo_list, stack_used },
             read_only: ReadOnlyLayout {
                 tls_static_size,
                 clock_gettime: distant.clock_gettime,
@@ -279,9 +265,7 @@ fn check_imports(libc: &dyn LibcImage) -> Result<(), Unsupported> {
         | b"_dl_exception_create"
         | b"_dl_fatal_printf"
         | b"_dl_rtld_di_serinfo" => {}
-        _ if arch::GUARD_IMPORTS
-            .iter()
-            .any(|guard| guard.to_bytes() == name) => {}
+        _ if arch::GUARD_IMPORTS.iter().any(|guard| guard.to_bytes() == name) => {}
         _ => result = Err(Unsupported::Import(name.into())),
     });
     result

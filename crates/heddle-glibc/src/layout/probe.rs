@@ -49,10 +49,7 @@ extern "C" fn report<const VALUE: usize>(_: usize, out: &mut usize) -> usize {
 
 /// The addresses of functions that report 0 and 1.
 fn reporters() -> [usize; 2] {
-    [
-        report::<0> as *const () as usize,
-        report::<1> as *const () as usize,
-    ]
+    [report::<0> as *const () as usize, report::<1> as *const () as usize]
 }
 
 /// What a marker reports to a call that `function` forwards; 2 if none does.
@@ -131,10 +128,7 @@ impl<'a> Prober<'a> {
                 read_only,
                 saved_slots: [
                     (global_slot, global_slot.replace(global.field(0) as usize)),
-                    (
-                        read_only_slot,
-                        read_only_slot.replace(read_only.field(0) as usize),
-                    ),
+                    (read_only_slot, read_only_slot.replace(read_only.field(0) as usize)),
                 ],
                 saved_guard_slots: arch::GUARD_IMPORTS.map(|name| {
                     static GUARD: usize = 0;
@@ -195,30 +189,20 @@ impl<'a> Prober<'a> {
         self.map.set(link_map::REAL, self.map.field(0));
         self.global.set(0, self.map.field(0));
 
-        let mut seen = Visit {
-            global: self.global,
-            info: PhdrInfo::default(),
-            held_lock: None,
-        };
-        let answers = [
-            answer::<0> as *const () as usize,
-            answer::<1> as *const () as usize,
-        ];
+        let mut seen = Visit { global: self.global, info: PhdrInfo::default(), held_lock: None };
+        let answers = [answer::<0> as *const () as usize, answer::<1> as *const () as usize];
         let tls_get_addr_soft = self.locate(answers, &mut || {
             // SAFETY: the scratch globals hold one map and an unlocked mutex.
             unsafe { iterate(visit as *const () as usize, &raw mut seen as usize, 0) };
             // The first visit finds the lock; the later ones show that the counter follows it.
-            if let Some(lock) = seen
-                .held_lock
-                .filter(|lock| lock + globals::ADDS_AFTER_LOCK < GLOBAL_WORDS * 8)
+            if let Some(lock) =
+                seen.held_lock.filter(|lock| lock + globals::ADDS_AFTER_LOCK < GLOBAL_WORDS * 8)
             {
                 self.global.set(lock + globals::ADDS_AFTER_LOCK, lock);
             }
             seen.info.tls_data
         })?;
-        let Visit {
-            info, held_lock, ..
-        } = seen;
+        let Visit { info, held_lock, .. } = seen;
         // Sixteen namespaces, their count and `_dl_load_lock` come before the lock.
         check(
             held_lock == Some(info.adds) && info.adds % (16 * 8) == 8 + arch::MUTEX_SIZE,
@@ -226,10 +210,7 @@ impl<'a> Prober<'a> {
         )?;
         check(usize::from(info.phnum) == info.phdr + 16, "link map")?;
         Ok(Walk {
-            map: MapLayout {
-                phdr: info.phdr,
-                tls_modid: info.tls_modid,
-            },
+            map: MapLayout { phdr: info.phdr, tls_modid: info.tls_modid },
             write_lock: info.adds,
             tls_get_addr_soft,
         })
@@ -245,18 +226,13 @@ impl<'a> Prober<'a> {
         // SAFETY: the function ignores its argument and only does arithmetic on the markers.
         let rounded = unsafe { minimum_stack(0, 0, 0) }.wrapping_sub(arch::PTHREAD_STACK_MIN);
         let size = TOP.wrapping_sub(rounded / 2).wrapping_sub(8);
-        check(
-            size < READ_ONLY_WORDS * 8 && size.is_multiple_of(8),
-            "static TLS size",
-        )?;
+        check(size < READ_ONLY_WORDS * 8 && size.is_multiple_of(8), "static TLS size")?;
         Ok(size)
     }
 
     pub(super) fn find_object(&self) -> Result<Option<usize>, Unsupported> {
         let function = self.function(c"_dl_find_object").ok();
-        function
-            .map(|function| self.forwarding_slot(function))
-            .transpose()
+        function.map(|function| self.forwarding_slot(function)).transpose()
     }
 
     /// `dirs`, the offset of `_dl_init_all_dirs`, is kept null so that every build takes the hook.
@@ -268,13 +244,10 @@ impl<'a> Prober<'a> {
             table[DLADDR_ENTRY] = function;
             table
         });
-        self.locate(
-            [tables[0].as_ptr() as usize, tables[1].as_ptr() as usize],
-            &mut || {
-                self.read_only.set(dirs, 0usize);
-                forward(dladdr)
-            },
-        )
+        self.locate([tables[0].as_ptr() as usize, tables[1].as_ptr() as usize], &mut || {
+            self.read_only.set(dirs, 0usize);
+            forward(dladdr)
+        })
     }
 
     /// Behaviour cannot show this, because the path without the hook needs a relocated libc.
@@ -300,11 +273,7 @@ impl<'a> Prober<'a> {
         // SAFETY: for this tag the function returns a word of the globals.
         let hwcap2 = unsafe { getauxval(AT_HWCAP2, 0, 0) };
 
-        Ok(DistantFields {
-            clock_gettime,
-            hwcap2,
-            cpu: arch::CpuLayout::measure(self)?,
-        })
+        Ok(DistantFields { clock_gettime, hwcap2, cpu: arch::CpuLayout::measure(self)? })
     }
 }
 

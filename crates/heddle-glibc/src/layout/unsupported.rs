@@ -28,18 +28,10 @@ impl fmt::Display for Unsupported {
                 write!(f, "glibc {} is not 2.{first}", release.escape_ascii())
             }
             Self::Release(Some(release)) => {
-                write!(
-                    f,
-                    "glibc {} is not among 2.{first} to 2.{last}",
-                    release.escape_ascii()
-                )
+                write!(f, "glibc {} is not among 2.{first} to 2.{last}", release.escape_ascii())
             }
             Self::Import(name) => {
-                write!(
-                    f,
-                    "this libc needs the unknown private symbol {}",
-                    name.escape_ascii()
-                )
+                write!(f, "this libc needs the unknown private symbol {}", name.escape_ascii())
             }
             Self::Missing(name) => write!(f, "this libc lacks {}", name.to_bytes().escape_ascii()),
             Self::Mismatch(part) => write!(f, "this libc lays out its {part} in an unknown way"),
@@ -51,9 +43,5 @@ impl core::error::Error for Unsupported {}
 
 /// Refuses the libc unless a cross-check of `part` holds.
 pub(crate) fn check(holds: bool, part: &'static str) -> Result<(), Unsupported> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Unsupported::Mismatch(part))
-    }
+    if holds { Ok(()) } else { Err(Unsupported::Mismatch(part)) }
 }

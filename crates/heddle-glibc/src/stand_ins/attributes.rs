@@ -153,11 +153,7 @@ pub(super) fn renew_default_stack() {
 }
 
 pub(super) extern "C" fn set_stack_size(attributes: &mut Attributes, size: usize) -> c_int {
-    if size >= PTHREAD_STACK_MIN && attributes.request(size) {
-        0
-    } else {
-        EINVAL
-    }
+    if size >= PTHREAD_STACK_MIN && attributes.request(size) { 0 } else { EINVAL }
 }
 
 pub(super) extern "C" fn get_stack_size(attributes: &Attributes, size: &mut usize) -> c_int {
@@ -183,24 +179,16 @@ pub(super) extern "C" fn get_stack(
     size: &mut usize,
 ) -> c_int {
     // TSan checks that a thread's range takes in its TLS.
-    *size = attributes.stack_size
-        - if attributes.describes_thread() {
-            0
-        } else {
-            attributes.addition
-        };
+    *size =
+        attributes.stack_size - if attributes.describes_thread() { 0 } else { attributes.addition };
     *start = attributes.stack_top.wrapping_sub(*size);
     0
 }
 
 /// With `pthread_attr_getstacksize`, it gives the part of a thread's block that is really stack.
 pub(super) extern "C" fn get_stack_top(attributes: &Attributes, top: &mut usize) -> c_int {
-    *top = attributes.stack_top
-        - if attributes.describes_thread() {
-            attributes.addition
-        } else {
-            0
-        };
+    *top =
+        attributes.stack_top - if attributes.describes_thread() { attributes.addition } else { 0 };
     0
 }
 

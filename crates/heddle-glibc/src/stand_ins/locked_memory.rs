@@ -73,9 +73,8 @@ pub(super) extern "C" fn lock_all(flags: c_int) -> c_int {
     {
         attributes::renew_default_stack();
     }
-    let ranges = (is_valid && flags & MCL_CURRENT != 0 && SHAPE.began_large)
-        .then(ranges_to_lock)
-        .flatten();
+    let ranges =
+        (is_valid && flags & MCL_CURRENT != 0 && SHAPE.began_large).then(ranges_to_lock).flatten();
     let Some(ranges) = ranges else {
         let result = libc_lock_all(flags);
         if result == 0 {
@@ -96,8 +95,6 @@ pub(super) extern "C" fn lock_all(flags: c_int) -> c_int {
         // SAFETY: the function's type.
         unsafe { libc_function!(munlockall: fn() -> c_int)() };
     }
-    ranges
-        .into_iter()
-        .for_each(|range| memory::lock(range, flags & MCL_ONFAULT != 0));
+    ranges.into_iter().for_each(|range| memory::lock(range, flags & MCL_ONFAULT != 0));
     0
 }

@@ -15,12 +15,7 @@ use crate::thread::Thread;
 
 unsafe extern "C" fn start_launch(_: *mut c_void) -> *mut c_void {
     guests::follow_locales();
-    let Launch {
-        routine,
-        argument,
-        stack_top,
-        ..
-    } = ThreadState::current().launch.get();
+    let Launch { routine, argument, stack_top, .. } = ThreadState::current().launch.get();
     let routine = routine.expect("set by the creator");
     // SAFETY: the creator gave these for the purpose.
     unsafe {
@@ -122,11 +117,7 @@ pub(super) unsafe extern "C" fn get_attributes(
 pub(super) extern "C" fn fork() -> c_int {
     // SAFETY: the function's type.
     let fork = || unsafe { libc_function!(fork: fn() -> c_int)() };
-    let child = if tcbs::has_threads() {
-        heddle_link::fork::in_turn(fork)
-    } else {
-        fork()
-    };
+    let child = if tcbs::has_threads() { heddle_link::fork::in_turn(fork) } else { fork() };
     if child == -1 {
         guests::share_errno();
     }

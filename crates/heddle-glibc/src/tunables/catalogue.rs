@@ -29,43 +29,24 @@ struct Definition {
 const INT_MAX: u32 = i32::MAX as u32;
 
 const fn int(min: u8, max: u32, default: u32) -> Definition {
-    Definition {
-        kind: Kind::Int,
-        min,
-        max,
-        default,
-        first_release: 0,
-        last_release: u8::MAX,
-    }
+    Definition { kind: Kind::Int, min, max, default, first_release: 0, last_release: u8::MAX }
 }
 
 const fn size(min: u8, default: u32) -> Definition {
-    Definition {
-        kind: Kind::Size,
-        ..int(min, 0, default)
-    }
+    Definition { kind: Kind::Size, ..int(min, 0, default) }
 }
 
 const fn text() -> Definition {
-    Definition {
-        kind: Kind::Text,
-        ..int(0, 0, 0)
-    }
+    Definition { kind: Kind::Text, ..int(0, 0, 0) }
 }
 
 impl Definition {
     const fn since(self, first_release: u8) -> Self {
-        Self {
-            first_release,
-            ..self
-        }
+        Self { first_release, ..self }
     }
 
     const fn until(self, last_release: u8) -> Self {
-        Self {
-            last_release,
-            ..self
-        }
+        Self { last_release, ..self }
     }
 
     /// Only builds whose table of ids names it have it.
@@ -173,10 +154,7 @@ impl Tunable {
 
     pub(super) fn range(self) -> Range {
         let &Definition { min, max, .. } = self.definition();
-        Range {
-            min: min.into(),
-            max: if max == 0 { u64::MAX } else { max.into() },
-        }
+        Range { min: min.into(), max: if max == 0 { u64::MAX } else { max.into() } }
     }
 
     pub(super) fn default(self) -> u64 {

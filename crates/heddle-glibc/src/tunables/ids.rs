@@ -78,11 +78,7 @@ impl Ids {
         if self.trusts_table() {
             return build.tunables().nth(id as usize);
         }
-        let index = self
-            .learned
-            .get(id as usize)?
-            .load(Relaxed)
-            .checked_sub(1)?;
+        let index = self.learned.get(id as usize)?.load(Relaxed).checked_sub(1)?;
         ALL.get(usize::from(index)).copied()
     }
 
@@ -101,11 +97,7 @@ impl Ids {
             let is_asked = |&tunable: &Tunable| {
                 tunable.is_in(build.release) && (tunable != Mxfast || build.release < 43)
             };
-            let tunable = order
-                .iter()
-                .copied()
-                .filter(is_asked)
-                .nth(asked.load(Relaxed).into())?;
+            let tunable = order.iter().copied().filter(is_asked).nth(asked.load(Relaxed).into())?;
             asked.fetch_add(1, Relaxed);
             Some(tunable)
         };
@@ -129,10 +121,8 @@ impl Ids {
     /// one alone follows a different question from the same stack frame.
     pub fn follows_in_same_frame(&self, id: u32, out: usize) -> bool {
         const FRAME: usize = 32;
-        let (last_id, last_out) = (
-            self.last_direct_id.swap(id, Relaxed),
-            self.last_direct_out.swap(out, Relaxed),
-        );
+        let (last_id, last_out) =
+            (self.last_direct_id.swap(id, Relaxed), self.last_direct_out.swap(out, Relaxed));
         last_id != id && last_out.abs_diff(out) <= FRAME
     }
 }

@@ -13,16 +13,10 @@ pub(super) struct Build {
 
 impl Build {
     /// Has every tunable, and the lenient syntax.
-    pub const UNKNOWN: Self = Self {
-        release: 0,
-        hashed_order: Some(ALL),
-    };
+    pub const UNKNOWN: Self = Self { release: 0, hashed_order: Some(ALL) };
 
     pub fn of(layout: &Layout) -> Self {
-        Self {
-            release: layout.release,
-            hashed_order: arch::hashed_tunable_order(layout),
-        }
+        Self { release: layout.release, hashed_order: arch::hashed_tunable_order(layout) }
     }
 
     /// From 2.39, malformed settings are refused with a warning.

@@ -30,9 +30,7 @@ impl Tunables {
                     out.extend(format!(" {value:#x} (min: {min:#x}, max: {max:#x})").bytes())
                 }
                 Kind::Text => out.extend(
-                    self.text(tunable)
-                        .into_iter()
-                        .flat_map(|text| b" ".iter().chain(text)),
+                    self.text(tunable).into_iter().flat_map(|text| b" ".iter().chain(text)),
                 ),
             }
             out.push(b'\n');

@@ -144,8 +144,6 @@ impl Tunables {
 
     #[inline(never)]
     fn setting(&self, tunable: Tunable) -> Option<&Setting> {
-        self.settings
-            .iter()
-            .find(|setting| setting.tunable == tunable)
+        self.settings.iter().find(|setting| setting.tunable == tunable)
     }
 }

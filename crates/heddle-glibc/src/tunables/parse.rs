@@ -26,11 +26,7 @@ pub(super) fn split_pair(text: &'static [u8]) -> Option<Pair> {
 /// Reads the variables as the stock loader of `build` does, and appends its warnings.
 #[cold]
 pub(super) fn settings(variables: &[Pair], build: Build, warnings: &mut Vec<u8>) -> Vec<Setting> {
-    let mut parser = Parser {
-        build,
-        settings: Vec::new(),
-        warnings,
-    };
+    let mut parser = Parser { build, settings: Vec::new(), warnings };
     for &(_, list) in variables.iter().filter(|(name, _)| *name == VARIABLE) {
         parser.read_list(list);
         if parser
@@ -39,22 +35,15 @@ pub(super) fn settings(variables: &[Pair], build: Build, warnings: &mut Vec<u8>)
             .any(|setting| setting.tunable == Tunable::EnableSecure && setting.number == 1)
             && build.is_strict()
         {
-            parser
-                .settings
-                .retain(|setting| setting.tunable == Tunable::EnableSecure);
+            parser.settings.retain(|setting| setting.tunable == Tunable::EnableSecure);
             return parser.settings;
         }
     }
-    let aliases = variables
-        .iter()
-        .filter_map(|&(name, value)| Some((Tunable::with_alias(name)?, value)));
+    let aliases =
+        variables.iter().filter_map(|&(name, value)| Some((Tunable::with_alias(name)?, value)));
     let list_warnings = parser.warnings.len();
     for (tunable, value) in parser.effective(aliases) {
-        if !parser
-            .settings
-            .iter()
-            .any(|setting| setting.tunable == tunable)
-        {
+        if !parser.settings.iter().any(|setting| setting.tunable == tunable) {
             parser.set(tunable, value);
         }
     }
@@ -79,9 +68,8 @@ impl Parser<'_> {
                 return self.warn(&[b"`", list]);
             }
         }
-        let known = items()
-            .flatten()
-            .filter_map(|(name, value)| Some((Tunable::named(name)?, value)));
+        let known =
+            items().flatten().filter_map(|(name, value)| Some((Tunable::named(name)?, value)));
         for (tunable, value) in self.effective(known) {
             self.set(tunable, value);
         }
@@ -92,18 +80,11 @@ impl Parser<'_> {
         &self,
         given: impl Iterator<Item = (Tunable, &'static [u8])>,
     ) -> Vec<(Tunable, &'static [u8])> {
-        let given: Vec<_> = given
-            .filter(|&(tunable, _)| self.build.has(tunable))
-            .collect();
+        let given: Vec<_> = given.filter(|&(tunable, _)| self.build.has(tunable)).collect();
         if self.build.release < 40 {
             return given;
         }
-        let last = |wanted| {
-            given
-                .iter()
-                .rfind(|(tunable, _)| *tunable == wanted)
-                .copied()
-        };
+        let last = |wanted| given.iter().rfind(|(tunable, _)| *tunable == wanted).copied();
         self.build.tunables().filter_map(last).collect()
     }
 
@@ -131,16 +112,11 @@ impl Parser<'_> {
             }
         }
         self.settings.retain(|setting| setting.tunable != tunable);
-        self.settings.push(Setting {
-            tunable,
-            text,
-            number,
-        });
+        self.settings.push(Setting { tunable, text, number });
     }
 
     fn warn(&mut self, parts: &[&[u8]]) {
-        self.warnings
-            .extend_from_slice(b"WARNING: ld.so: invalid GLIBC_TUNABLES ");
+        self.warnings.extend_from_slice(b"WARNING: ld.so: invalid GLIBC_TUNABLES ");
         self.warnings.extend(parts.iter().copied().flatten());
         self.warnings.extend_from_slice(b"': ignored.\n");
     }
@@ -149,10 +125,7 @@ impl Parser<'_> {
 /// Reads a C integer literal after optional blanks and a sign, and says whether it is all of `text`.
 /// No digits mean 0, and too many mean the largest value.
 fn leading_number(text: &[u8]) -> (u64, bool) {
-    let blanks = text
-        .iter()
-        .take_while(|byte| matches!(byte, b' ' | b'\t'))
-        .count();
+    let blanks = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
     let (negative, unsigned) = match &text[blanks..] {
         [b'-', rest @ ..] => (true, rest),
         [b'+', rest @ ..] | rest => (false, rest),
@@ -163,24 +136,12 @@ fn leading_number(text: &[u8]) -> (u64, bool) {
         _ => (10, unsigned),
     };
     let (mut value, mut length) = (0u64, 0);
-    for digit in digits
-        .iter()
-        .map_while(|&byte| char::from(byte).to_digit(radix))
-    {
-        match value
-            .checked_mul(radix.into())
-            .and_then(|shifted| shifted.checked_add(digit.into()))
+    for digit in digits.iter().map_while(|&byte| char::from(byte).to_digit(radix)) {
+        match value.checked_mul(radix.into()).and_then(|shifted| shifted.checked_add(digit.into()))
         {
             Some(next) => (value, length) = (next, length + 1),
             None => return (u64::MAX, false),
         }
     }
-    (
-        if negative {
-            value.wrapping_neg()
-        } else {
-            value
-        },
-        length == digits.len(),
-    )
+    (if negative { value.wrapping_neg() } else { value }, length == digits.len())
 }

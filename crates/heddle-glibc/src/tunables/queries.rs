@@ -38,8 +38,7 @@ impl Tunables {
         if tunable == Tunable::StackCacheSize {
             // Only the first libc is sure to stay loaded.
             let _ =
-                self.stack_cache_setter
-                    .compare_exchange(0, callback as usize, Release, Relaxed);
+                self.stack_cache_setter.compare_exchange(0, callback as usize, Release, Relaxed);
         }
         if let Some(number) = self.number(tunable) {
             // SAFETY: libc's callbacks read one number.
@@ -57,8 +56,7 @@ impl Tunables {
             None if self.build.release < 39 => (self.value(Tunable::Minarcs), Kind::Int),
             // It is one of these two. By default 0 suits both: `minarcs` is only a lower bound.
             None => (
-                self.number(Tunable::Minarcs)
-                    .unwrap_or(self.value(Tunable::DecorateMaps)),
+                self.number(Tunable::Minarcs).unwrap_or(self.value(Tunable::DecorateMaps)),
                 Kind::Int,
             ),
         };
@@ -81,10 +79,7 @@ impl Tunables {
 
     /// The body of `__tunable_is_initialized`.
     pub fn is_initialized(&self, id: u32) -> bool {
-        self.ids
-            .known(self.build, id)
-            .and_then(|tunable| self.setting(tunable))
-            .is_some()
+        self.ids.known(self.build, id).and_then(|tunable| self.setting(tunable)).is_some()
     }
 
     /// Sets the limit of libc's cache of thread stacks to `factor` times the user's value or the

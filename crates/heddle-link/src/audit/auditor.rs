@@ -105,10 +105,7 @@ pub(crate) fn load(names: &[&[u8]]) -> Result<()> {
         let complaint = match open(
             Source::Name(name),
             Destination::Auditor,
-            Mode {
-                is_lazy: true,
-                ..Mode::default()
-            },
+            Mode { is_lazy: true, ..Mode::default() },
             0,
         ) {
             Ok(object) => {

@@ -48,12 +48,7 @@ struct Event<'a> {
 impl<'a> Event<'a> {
     fn new(from: &'a Object, definition: &'a Definition, address: usize) -> Self {
         let (to, mut symbol) = (&*definition.object, *definition.symbol);
-        let name = to
-            .symbols
-            .strings
-            .c_str(symbol.name_offset())
-            .unwrap_or_default()
-            .as_ptr();
+        let name = to.symbols.strings.c_str(symbol.name_offset()).unwrap_or_default().as_ptr();
         symbol.st_value.set(NATIVE, address as u64);
         Self {
             from,
@@ -72,17 +67,16 @@ impl<'a> Event<'a> {
         either: bool,
     ) -> impl Iterator<Item = (usize, &'static Auditor, *mut usize, *mut usize)> + use<'a> {
         let has = |interest: &Interest, flag| interest.flags.load(Relaxed) & flag != 0;
-        watchers(self.from)
-            .zip(watchers(self.to))
-            .enumerate()
-            .filter_map(move |(number, ((auditor, from), (_, to)))| {
+        watchers(self.from).zip(watchers(self.to)).enumerate().filter_map(
+            move |(number, ((auditor, from), (_, to)))| {
                 let wanted = if either {
                     has(from, BIND_FROM) || has(to, BIND_TO)
                 } else {
                     has(from, BIND_FROM) && has(to, BIND_TO)
                 };
                 wanted.then_some((number, auditor, from.cookie.as_ptr(), to.cookie.as_ptr()))
-            })
+            },
+        )
     }
 
     fn redirect(&mut self, address: usize) {
@@ -112,11 +106,7 @@ impl<'a> Event<'a> {
 }
 
 fn silence_bits(auditor: usize, flags: u32) -> u64 {
-    if auditor < TRACKED_AUDITORS {
-        u64::from(flags & NO_PLT_HOOKS) << (2 * auditor)
-    } else {
-        0
-    }
+    if auditor < TRACKED_AUDITORS { u64::from(flags & NO_PLT_HOOKS) << (2 * auditor) } else { 0 }
 }
 
 fn announced(from: &Object, definition: Definition, address: usize, flags: u32) -> usize {
@@ -166,17 +156,8 @@ fn with_traced<R>(object: Ref<Object>, index: usize, work: impl FnOnce(&Traced) 
     if let Some(traced) = slot.and_then(Slot::get) {
         return work(traced);
     }
-    let lazy::Callee {
-        definition,
-        stand_in,
-        is_lasting,
-    } = lazy::find_callee(object, index);
-    let mut traced = Traced {
-        definition,
-        address: 0,
-        silenced: 0.into(),
-        is_changed: false,
-    };
+    let lazy::Callee { definition, stand_in, is_lasting } = lazy::find_callee(object, index);
+    let mut traced = Traced { definition, address: 0, silenced: 0.into(), is_changed: false };
     if let Some(definition) = definition {
         let mut event = Event::new(&object, &definition, definition.resolve(stand_in));
         traced.silenced = event.announce(0).into();
@@ -212,9 +193,8 @@ pub(crate) unsafe fn enter_plt(
         let mut event = Event::new(&object, definition, traced.address);
         event.changed = if traced.is_changed { VALUE_CHANGED } else { 0 };
         for (number, auditor, from, to) in event.audience(false) {
-            let Some(hook) = auditor
-                .plt_enter
-                .filter(|_| !traced.is_silenced(number, NO_PLT_ENTER))
+            let Some(hook) =
+                auditor.plt_enter.filter(|_| !traced.is_silenced(number, NO_PLT_ENTER))
             else {
                 continue;
             };
@@ -232,9 +212,7 @@ pub(crate) unsafe fn enter_plt(
                     &mut wanted,
                 )
             });
-            traced
-                .silenced
-                .fetch_or(silence_bits(number, flags), Relaxed);
+            traced.silenced.fetch_or(silence_bits(number, flags), Relaxed);
             if !traced.is_silenced(number, NO_PLT_EXIT) {
                 *stack_bytes = wanted.max(*stack_bytes);
             }
@@ -257,9 +235,8 @@ pub(crate) unsafe fn leave_plt(
         };
         let event = Event::new(&object, definition, traced.address);
         for (number, auditor, from, to) in event.audience(false) {
-            if let Some(hook) = auditor
-                .plt_exit
-                .filter(|_| !traced.is_silenced(number, NO_PLT_EXIT))
+            if let Some(hook) =
+                auditor.plt_exit.filter(|_| !traced.is_silenced(number, NO_PLT_EXIT))
             {
                 // SAFETY: the auditor's hook, called as rtld-audit(7) says.
                 unsafe {

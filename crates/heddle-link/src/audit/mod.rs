@@ -43,11 +43,7 @@ pub(crate) fn is_active() -> bool {
 
 /// Each auditor with its interest in the object; nothing if it is not watched.
 fn watchers(object: &Object) -> impl Iterator<Item = (&'static Auditor, &Interest)> {
-    object
-        .audit
-        .get()
-        .into_iter()
-        .flat_map(|audit| AUDITORS.iter().zip(&audit.interests))
+    object.audit.get().into_iter().flat_map(|audit| AUDITORS.iter().zip(&audit.interests))
 }
 
 pub(crate) fn prepare(object: Ref<Object>) {
@@ -89,18 +85,11 @@ pub(crate) fn activity(state: &mut Guard, head: Option<Ref<Object>>, activity: A
 }
 
 pub(crate) fn opened(state: &mut Guard, object: Ref<Object>) {
-    object
-        .audit
-        .get()
-        .inspect(|audit| audit.is_open.store(true, Relaxed));
+    object.audit.get().inspect(|audit| audit.is_open.store(true, Relaxed));
     notify(state, object, |auditor, interest| {
         // SAFETY: the auditor's hook, called as rtld-audit(7) says.
         let flags = auditor.open.map(|hook| unsafe {
-            hook(
-                object.as_ptr().cast(),
-                object.namespace.id,
-                interest.cookie.as_ptr(),
-            )
+            hook(object.as_ptr().cast(), object.namespace.id, interest.cookie.as_ptr())
         });
         interest.flags.store(flags.unwrap_or(0), Relaxed);
     });
@@ -108,10 +97,7 @@ pub(crate) fn opened(state: &mut Guard, object: Ref<Object>) {
 
 pub(crate) fn closing(state: &mut Guard, object: Ref<Object>) {
     if object.role != Role::Vdso
-        && object
-            .audit
-            .get()
-            .is_some_and(|audit| audit.is_open.swap(false, Relaxed))
+        && object.audit.get().is_some_and(|audit| audit.is_open.swap(false, Relaxed))
     {
         notify(state, object, |auditor, interest| {
             _ = auditor
@@ -146,13 +132,9 @@ pub(crate) fn searching(
             if let (Some(hook), Some(current)) = (auditor.search, &name) {
                 // SAFETY: the auditor's hook, called as rtld-audit(7) says; it returns a string or null.
                 name = unsafe {
-                    hook(
-                        current.as_ptr(),
-                        interest.cookie.as_ptr(),
-                        search_flag(reason),
-                    )
-                    .as_ref()
-                    .map(|first| CStr::from_ptr(first).into())
+                    hook(current.as_ptr(), interest.cookie.as_ptr(), search_flag(reason))
+                        .as_ref()
+                        .map(|first| CStr::from_ptr(first).into())
                 };
             }
         });

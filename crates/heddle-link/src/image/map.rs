@@ -49,18 +49,11 @@ pub(super) fn map_segments(
 ) -> Result<Mapping, Errno> {
     let (extent, first) = (segments.extent(), &segments.loads[0]);
     let pages = page_floor(extent.start)..page_ceil(extent.end);
-    let (protection, backing) = (
-        protection_of(first),
-        Backing::File(&candidate.file, page_floor(first.offset) as u64),
-    );
+    let (protection, backing) =
+        (protection_of(first), Backing::File(&candidate.file, page_floor(first.offset) as u64));
     if !candidate.header.is_fixed && segments.alignment != page_size() {
         return fill(
-            Mapping::aligned(
-                pages.len(),
-                segments.alignment,
-                pages.start,
-                Protection::empty(),
-            )?,
+            Mapping::aligned(pages.len(), segments.alignment, pages.start, Protection::empty())?,
             false,
             candidate,
             segments,
@@ -77,12 +70,7 @@ pub(super) fn map_segments(
     {
         return Ok(mapping);
     }
-    fill(
-        Mapping::near(pages.start, pages.len(), protection, backing)?,
-        true,
-        candidate,
-        segments,
-    )
+    fill(Mapping::near(pages.start, pages.len(), protection, backing)?, true, candidate, segments)
 }
 
 /// If `is_plain`, the mapping shows the file, and so serves every segment that looks like the first.
@@ -137,11 +125,7 @@ fn map_segment(
     let protection = protection_of(load);
     let [start, file_end, end] =
         [page_floor(load.start), load.file_end, load.end].map(|address| base.wrapping_add(address));
-    let zero_pages = if file.is_some() {
-        page_ceil(file_end)
-    } else {
-        start
-    };
+    let zero_pages = if file.is_some() { page_ceil(file_end) } else { start };
     if let Some(file) = file {
         if !is_served {
             let early = base.wrapping_add(early.start).max(start)
@@ -159,10 +143,7 @@ fn map_segment(
                 memory::prefault_for_writing(early);
             }
         }
-        let (tail, page) = (
-            file_end..end.min(zero_pages),
-            page_floor(file_end)..zero_pages,
-        );
+        let (tail, page) = (file_end..end.min(zero_pages), page_floor(file_end)..zero_pages);
         // SAFETY: the page is part of the new mapping, and is writable meanwhile.
         unsafe {
             let must_unprotect = !tail.is_empty() && !load.writable;
@@ -176,12 +157,7 @@ fn map_segment(
         }
     }
     if end > zero_pages {
-        mapping.replace(
-            zero_pages..page_ceil(end),
-            protection,
-            Backing::Zeroes,
-            false,
-        )?;
+        mapping.replace(zero_pages..page_ceil(end), protection, Backing::Zeroes, false)?;
     }
     Ok(())
 }
@@ -190,10 +166,8 @@ impl Image {
     /// Copies the whole huge pages of RELRO out of the file, where copy-on-write would take them
     /// one small page at a time. For objects whose relocations dirty nearly all of it anyway.
     pub(crate) fn copy_relro_to_huge_pages(&mut self, file: &File) -> Result<(), Errno> {
-        let (relro, huge_page) = (
-            self.relro_pages(),
-            page_size() * page_size() / size_of::<usize>(),
-        );
+        let (relro, huge_page) =
+            (self.relro_pages(), page_size() * page_size() / size_of::<usize>());
         let Some(load) = self
             .segments
             .load_at(relro.start + page_size())
@@ -202,13 +176,9 @@ impl Image {
             return Ok(());
         };
         let end = self.at(early_pages(&self.segments).start.min(load.file_end));
-        let range = self
-            .at(relro.start.max(load.start))
-            .next_multiple_of(huge_page)..end - end % huge_page;
-        let offset = range
-            .start
-            .wrapping_sub(self.at(load.start))
-            .wrapping_add(load.offset);
+        let range =
+            self.at(relro.start.max(load.start)).next_multiple_of(huge_page)..end - end % huge_page;
+        let offset = range.start.wrapping_sub(self.at(load.start)).wrapping_add(load.offset);
         let Some(mapping) = self.mapping.as_mut().filter(|_| !range.is_empty()) else {
             return Ok(());
         };
@@ -217,11 +187,7 @@ impl Image {
         // SAFETY: just mapped, and it gets back the bytes that any view of it expects.
         let pages = unsafe { core::slice::from_raw_parts_mut(range.start as *mut u8, range.len()) };
         for (index, page) in pages.chunks_mut(huge_page).enumerate() {
-            if file
-                .read_at(page, (offset + index * huge_page) as u64)?
-                .len()
-                < huge_page
-            {
+            if file.read_at(page, (offset + index * huge_page) as u64)?.len() < huge_page {
                 return Err(Errno::IO);
             }
         }
@@ -231,10 +197,7 @@ impl Image {
 
     /// Takes the faults of pages that are about to be written in one go, where they are enough.
     pub(crate) fn prefault(&self, pages: Range<usize>) {
-        let early = self
-            .mapping
-            .as_ref()
-            .map_or(0..0, |_| early_pages(&self.segments));
+        let early = self.mapping.as_ref().map_or(0..0, |_| early_pages(&self.segments));
         let mut next = pages.start;
         for done in [self.copied.clone(), early, pages.end..usize::MAX]
             .into_iter()

@@ -43,10 +43,7 @@ pub(crate) fn protection_of(load: &Load) -> Protection {
 }
 
 fn relro_pages(segments: &Segments) -> Range<usize> {
-    segments
-        .relro
-        .as_ref()
-        .map_or(0..0, |relro| page_floor(relro.start)..page_floor(relro.end))
+    segments.relro.as_ref().map_or(0..0, |relro| page_floor(relro.start)..page_floor(relro.end))
 }
 
 impl Image {
@@ -76,23 +73,12 @@ impl Image {
         segments: Segments,
         free_below: Option<usize>,
     ) -> Result<Self> {
-        let Header {
-            entry,
-            program_headers_offset: offset,
-            program_headers_size: size,
-            ..
-        } = candidate.header;
+        let Header { entry, program_headers_offset: offset, program_headers_size: size, .. } =
+            candidate.header;
         let mapping = map_segments(candidate, &segments, free_below).map_err(|errno| {
-            Error::system(
-                &*candidate.path,
-                "failed to map segment from shared object",
-                errno,
-            )
+            Error::system(&*candidate.path, "failed to map segment from shared object", errno)
         })?;
-        let base = mapping
-            .range()
-            .start
-            .wrapping_sub(page_floor(segments.extent().start));
+        let base = mapping.range().start.wrapping_sub(page_floor(segments.extent().start));
         let mut image = Self {
             base,
             segments,
@@ -127,10 +113,7 @@ impl Image {
 
     /// A value from the GNU property note.
     pub(crate) fn property(&self, kind: format::GnuPropertyType) -> Option<u32> {
-        notes::property(
-            contents_of(format::PT_GNU_PROPERTY, self.program_headers(), self)?,
-            kind,
-        )
+        notes::property(contents_of(format::PT_GNU_PROPERTY, self.program_headers(), self)?, kind)
     }
 
     /// The run-time address of a link-time one.
@@ -196,24 +179,16 @@ impl Image {
 
     /// Opens the read-only segments for text relocations, or closes them again.
     pub(crate) fn set_text_writable(&self, writable: bool) -> core::result::Result<(), Errno> {
-        self.segments
-            .loads
-            .iter()
-            .filter(|load| !load.writable)
-            .try_for_each(|load| {
-                let extra = if writable {
-                    READ_WRITE
-                } else {
-                    Protection::empty()
-                };
-                // SAFETY: each segment keeps at least what it asked for.
-                unsafe {
-                    memory::protect(
-                        self.at(page_floor(load.start))..self.at(page_ceil(load.end)),
-                        protection_of(load) | extra,
-                    )
-                }
-            })
+        self.segments.loads.iter().filter(|load| !load.writable).try_for_each(|load| {
+            let extra = if writable { READ_WRITE } else { Protection::empty() };
+            // SAFETY: each segment keeps at least what it asked for.
+            unsafe {
+                memory::protect(
+                    self.at(page_floor(load.start))..self.at(page_ceil(load.end)),
+                    protection_of(load) | extra,
+                )
+            }
+        })
     }
 }
 
@@ -221,10 +196,7 @@ impl Image {
 impl Contents<'static> for Image {
     #[inline]
     fn from(&self, address: usize) -> Option<&'static [u8]> {
-        let load = self
-            .segments
-            .load_at(address)
-            .filter(|load| load.readable)?;
+        let load = self.segments.load_at(address).filter(|load| load.readable)?;
         let length = load.file_end.checked_sub(address)?;
         // SAFETY: the segment is mapped and readable, and the file is long enough to back it.
         Some(unsafe { core::slice::from_raw_parts(self.at(address) as *const u8, length) })

@@ -47,11 +47,7 @@ impl Fingerprint {
             xxh3_64(head),
         ]);
         self.name = xxh3_64([self.name, status.id.device, status.id.inode].as_bytes());
-        let tick = if status.changed.subsec_nanos() == 0 {
-            COARSE_TICK
-        } else {
-            FINE_TICK
-        };
+        let tick = if status.changed.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
         self.settles = self.settles.max(status.changed.saturating_add(tick));
     }
 }
@@ -63,10 +59,7 @@ pub(super) struct Key {
 }
 
 fn head_of(object: &Object) -> &[u8] {
-    let first = object
-        .image
-        .from(object.image.segments.extent().start)
-        .unwrap_or_default();
+    let first = object.image.from(object.image.segments.extent().start).unwrap_or_default();
     &first[..first.len().min(HEAD_SIZE)]
 }
 
@@ -85,25 +78,12 @@ impl Key {
                 _ => {}
             }
             // Which file a name leads to also decides the versions' checks and the order of relocation.
-            let dependencies = object
-                .dependencies()
-                .iter()
-                .map(|dependency| dependency.object);
-            all.add([
-                object.role as u64,
-                build,
-                hash_of_order(batch, dependencies),
-                0,
-                0,
-                0,
-            ]);
+            let dependencies = object.dependencies().iter().map(|dependency| dependency.object);
+            all.add([object.role as u64, build, hash_of_order(batch, dependencies), 0, 0, 0]);
         }
-        let [is_lazy, dynamic_weak, legacy_order] = [
-            batch.options.is_lazy,
-            settings().dynamic_weak,
-            settings().legacy_order,
-        ]
-        .map(u64::from);
+        let [is_lazy, dynamic_weak, legacy_order] =
+            [batch.options.is_lazy, settings().dynamic_weak, settings().legacy_order]
+                .map(u64::from);
         all.add([
             is_lazy,
             dynamic_weak,
@@ -113,11 +93,7 @@ impl Key {
             0,
         ]);
         let hash = u128::from(all.hash[1]) << 64 | u128::from(all.hash[0]);
-        Some(Self {
-            name: xxh3_64([all.name, is_lazy].as_bytes()),
-            hash,
-            settles: all.settles,
-        })
+        Some(Self { name: xxh3_64([all.name, is_lazy].as_bytes()), hash, settles: all.settles })
     }
 
     pub fn is_settled(&self) -> bool {
@@ -128,11 +104,7 @@ impl Key {
 /// Of the objects' positions in the batch.
 fn hash_of_order(batch: &Batch, objects: impl Iterator<Item = Ref<Object>>) -> u64 {
     let position = |object: Ref<Object>| {
-        batch
-            .new
-            .partition_point(|other| other.serial < object.serial) as u64
+        batch.new.partition_point(|other| other.serial < object.serial) as u64
     };
-    objects.fold(0, |hash, object| {
-        xxh3_64([hash, position(object)].as_bytes())
-    })
+    objects.fold(0, |hash, object| xxh3_64([hash, position(object)].as_bytes()))
 }

@@ -66,9 +66,7 @@ impl Recorder {
 
     #[inline]
     fn number(&self, object: Option<Ref<Object>>) -> u32 {
-        object.map_or(NO_TARGET, |object| {
-            self.numbers[object.serial - self.first_serial]
-        })
+        object.map_or(NO_TARGET, |object| self.numbers[object.serial - self.first_serial])
     }
 
     /// Most linkers also leave a relative relocation's value in its place, and then a bit will do.
@@ -85,11 +83,7 @@ impl Recorder {
         match (place.try_into(), address.try_into()) {
             (Ok(place), Ok(value)) => push(
                 &mut self.own_words,
-                Word {
-                    place,
-                    target: NO_TARGET,
-                    value,
-                },
+                Word { place, target: NO_TARGET, value },
                 &mut self.is_lost,
             ),
             _ => self.is_lost = true,
@@ -98,25 +92,12 @@ impl Recorder {
 
     #[inline]
     pub fn add(&mut self, fixup: &Fixup) {
-        let &Fixup {
-            place,
-            action,
-            width,
-            value,
-            extra,
-            ..
-        } = fixup;
+        let &Fixup { place, action, width, value, extra, .. } = fixup;
         let target = self.number(fixup.target);
         match (action, width, place.try_into(), value.try_into()) {
-            (Action::Address, Width::Word, Ok(place), Ok(value)) => push(
-                &mut self.words,
-                Word {
-                    place,
-                    target,
-                    value,
-                },
-                &mut self.is_lost,
-            ),
+            (Action::Address, Width::Word, Ok(place), Ok(value)) => {
+                push(&mut self.words, Word { place, target, value }, &mut self.is_lost)
+            }
             _ => push(
                 &mut self.others,
                 Other {
@@ -198,11 +179,7 @@ impl Recorder {
         self.body[0] = self.locks_memory.into();
         // A replay would not repeat a warning.
         if !self.is_lost && error::warning_count() == self.warnings_before {
-            let header = Header {
-                magic: MAGIC,
-                key: self.key.hash,
-                checksum: xxh3_64(&self.body),
-            };
+            let header = Header { magic: MAGIC, key: self.key.hash, checksum: xxh3_64(&self.body) };
             store::write(&self.folder, &self.key, [header.as_bytes(), &self.body]);
         }
     }

@@ -72,10 +72,7 @@ impl Replay {
     pub fn next_object(&mut self, batch: &mut Batch, patcher: &mut Patcher) -> Result<()> {
         let object = patcher.object();
         let mismatch = || {
-            Error::new(
-                object.name(),
-                "its launch plan does not fit it; run `heddle cache clear`",
-            )
+            Error::new(object.name(), "its launch plan does not fit it; run `heddle cache clear`")
         };
         // SAFETY: as in `new`.
         let whole = unsafe { self.file.bytes() };
@@ -90,25 +87,12 @@ impl Replay {
         }
         patcher.rebase_packed(tables_of(&object).packed)?;
         patcher.rebase_packed(part.packed)?;
-        for &Word {
-            place,
-            target,
-            value,
-        } in part.words
-        {
+        for &Word { place, target, value } in part.words {
             let base = self.bases.get(target as usize).copied().unwrap_or(0);
             patcher.store(place as usize, base.wrapping_add(value as usize))?;
         }
         let numbered = |number: u32| batch.new.get(number as usize).copied();
-        for &Other {
-            place,
-            value,
-            extra,
-            target,
-            action,
-            width,
-        } in part.others
-        {
+        for &Other { place, value, extra, target, action, width } in part.others {
             patcher.apply(&Fixup {
                 place: place as usize,
                 action,
@@ -119,21 +103,11 @@ impl Replay {
             })?;
         }
         let mut members = batch.namespace.members(&batch.state);
-        for &Claim {
-            hash,
-            target,
-            symbol,
-        } in part.claims
-        {
+        for &Claim { hash, target, symbol } in part.claims {
             let definition = numbered(target).and_then(|object| {
-                Some(Definition {
-                    object,
-                    symbol: object.symbols.get(symbol as usize)?,
-                })
+                Some(Definition { object, symbol: object.symbols.get(symbol as usize)? })
             });
-            members
-                .unique
-                .settle(hash, definition.ok_or_else(mismatch)?);
+            members.unique.settle(hash, definition.ok_or_else(mismatch)?);
         }
         trace::PLANNED_OBJECTS.add(1);
         Ok(())

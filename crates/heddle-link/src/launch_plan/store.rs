@@ -51,11 +51,8 @@ pub(super) fn read(folder: &[u8], key: &Key) -> Option<Mapping> {
 /// A seccomp filter may kill the process for calls that the stock loader never makes.
 pub(super) fn may_write() -> bool {
     const UNFILTERED: &[u8] = b"Seccomp:\t0";
-    file::read(c"/proc/self/status").is_ok_and(|status| {
-        status
-            .split(|&byte| byte == b'\n')
-            .any(|line| line == UNFILTERED)
-    })
+    file::read(c"/proc/self/status")
+        .is_ok_and(|status| status.split(|&byte| byte == b'\n').any(|line| line == UNFILTERED))
 }
 
 fn parent_of(path: &[u8]) -> &[u8] {
@@ -71,12 +68,8 @@ fn create(path: &[u8], levels: usize) -> Option<()> {
             parent.owner == process::effective_user() || parent.mode & Mode::SVTX.bits() != 0
         })?,
     };
-    (parent
-        && matches!(
-            fs::mkdir(&*c_string(path), Mode::RWXU),
-            Ok(()) | Err(Errno::EXIST)
-        ))
-    .then_some(())
+    (parent && matches!(fs::mkdir(&*c_string(path), Mode::RWXU), Ok(()) | Err(Errno::EXIST)))
+        .then_some(())
 }
 
 fn open_folder(path: &[u8]) -> Option<File> {
@@ -113,13 +106,8 @@ pub(super) fn write(folder: &[u8], key: &Key, parts: [&[u8]; 2]) -> Option<()> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = fs::openat(&folder, &*temporary, flags, Mode::RUSR | Mode::WUSR).ok()?;
     // No `fsync`: the checksum catches a file that a crash cuts short.
-    let written = parts
-        .iter()
-        .try_for_each(|part| file::write_all(&file, part));
-    if written
-        .and_then(|()| fs::renameat(&folder, &*temporary, &folder, &*name))
-        .is_err()
-    {
+    let written = parts.iter().try_for_each(|part| file::write_all(&file, part));
+    if written.and_then(|()| fs::renameat(&folder, &*temporary, &folder, &*name)).is_err() {
         let _ = fs::unlinkat(&folder, &*temporary, AtFlags::empty());
     }
     Some(())
@@ -132,10 +120,7 @@ fn make_room(folder: &File, wanted: u64) {
     let mut plans: Vec<(Duration, u64, CString)> = Vec::new();
     while let Some(Ok(entry)) = entries.next() {
         let name = entry.file_name();
-        if name
-            .to_bytes()
-            .get(16..)
-            .is_some_and(|rest| rest.starts_with(SUFFIX.as_bytes()))
+        if name.to_bytes().get(16..).is_some_and(|rest| rest.starts_with(SUFFIX.as_bytes()))
             && let Ok(stat) = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
         {
             let used = Duration::new(stat.st_atime as u64, stat.st_atime_nsec as u32);

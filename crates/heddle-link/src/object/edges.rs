@@ -17,10 +17,7 @@ pub(crate) struct Edges(Chunk<3>);
 
 impl Default for Edges {
     fn default() -> Self {
-        Self(Chunk {
-            slots: Default::default(),
-            overflow: AtomicRef::new(),
-        })
+        Self(Chunk { slots: Default::default(), overflow: AtomicRef::new() })
     }
 }
 
@@ -32,10 +29,7 @@ impl Edges {
     }
 
     fn slots(&self) -> impl Iterator<Item = &AtomicRef<Object>> {
-        self.0
-            .slots
-            .iter()
-            .chain(self.pages().flat_map(|page| &page.slots))
+        self.0.slots.iter().chain(self.pages().flat_map(|page| &page.slots))
     }
 
     /// In the order in which they were added, unless one was withdrawn.
@@ -46,13 +40,9 @@ impl Edges {
     /// The slot that now holds `target`, or `None` if memory has run out.
     pub fn add(&self, target: Ref<Object>) -> Option<&AtomicRef<Object>> {
         loop {
-            let last_link = self
-                .pages()
-                .last()
-                .map_or(&self.0.overflow, |page| &page.overflow);
-            if let Some(slot) = self
-                .slots()
-                .find(|slot| slot.get().is_none() && slot.fill(target).is_ok())
+            let last_link = self.pages().last().map_or(&self.0.overflow, |page| &page.overflow);
+            if let Some(slot) =
+                self.slots().find(|slot| slot.get().is_none() && slot.fill(target).is_ok())
             {
                 return Some(slot);
             }

@@ -155,20 +155,8 @@ pub(crate) struct Identity {
 
 impl Object {
     pub(crate) fn new(image: Image, identity: Identity) -> Result<Box<Self>> {
-        let Identity {
-            path,
-            reason,
-            role,
-            namespace,
-            serial,
-            file,
-            is_rebased,
-        } = identity;
-        let name = if path.is_empty() {
-            settings().program_name
-        } else {
-            &path
-        };
+        let Identity { path, reason, role, namespace, serial, file, is_rebased } = identity;
+        let name = if path.is_empty() { settings().program_name } else { &path };
         let (dynamic, symbols, plt) =
             parse(&image, is_rebased).map_err(|damage| Error::new(name, damage))?;
         let is_filter = dynamic
@@ -179,11 +167,7 @@ impl Object {
             is_filter,
             map: PublicMap {
                 base: image.base,
-                name: if role == Role::Program {
-                    c"".as_ptr()
-                } else {
-                    path.as_ptr()
-                },
+                name: if role == Role::Program { c"".as_ptr() } else { path.as_ptr() },
                 dynamic: dynamic.entries.as_ptr() as usize,
                 next: AtomicRef::new(),
                 previous: AtomicRef::new(),
@@ -225,11 +209,7 @@ impl Object {
     }
 
     pub fn c_name(&self) -> &core::ffi::CStr {
-        if self.role == Role::Program {
-            settings().program_name
-        } else {
-            &self.path
-        }
+        if self.role == Role::Program { settings().program_name } else { &self.path }
     }
 
     /// The next object in its namespace's chain.
@@ -239,10 +219,7 @@ impl Object {
 
     /// Its `struct link_map`.
     pub fn host_record(&self) -> *mut u8 {
-        self.host_area
-            .get()
-            .cast::<u8>()
-            .wrapping_sub(size_of::<PublicMap>())
+        self.host_area.get().cast::<u8>().wrapping_sub(size_of::<PublicMap>())
     }
 
     pub(crate) fn books(&self, _proof_of_lock: &State) -> RefMut<'_, Books> {
@@ -261,16 +238,8 @@ impl Object {
     #[inline]
     pub(crate) fn phase(&self) -> Phase {
         use Phase::*;
-        [
-            Mapped,
-            Bound,
-            Resolving,
-            Linked,
-            Initialising,
-            Ready,
-            Finalised,
-            Finalised,
-        ][usize::from(self.phase.load(Acquire) % 8)]
+        [Mapped, Bound, Resolving, Linked, Initialising, Ready, Finalised, Finalised]
+            [usize::from(self.phase.load(Acquire) % 8)]
     }
 
     pub(crate) fn set_phase(&self, phase: Phase) {
@@ -311,9 +280,7 @@ impl Object {
     pub fn tls_block(&self) -> *mut u8 {
         // SAFETY: a running thread's TCB is on the list.
         self.tls_module()
-            .map_or(core::ptr::null_mut(), |module| unsafe {
-                TLS.block(Tcb::current(), module)
-            })
+            .map_or(core::ptr::null_mut(), |module| unsafe { TLS.block(Tcb::current(), module) })
     }
 
     /// Makes the values that the calling thread's variables have now the initial ones, in every
@@ -336,9 +303,7 @@ impl Object {
 
     /// The address of a symbol that it defines by this name, whatever its version.
     pub fn symbol_address(&self, name: &[u8]) -> Option<usize> {
-        self.symbols
-            .value_of(name)
-            .map(|value| self.image.at(value))
+        self.symbols.value_of(name).map(|value| self.image.at(value))
     }
 
     /// Whether `dlsym` looks in it before anywhere else, which for a filter it does not.
@@ -363,19 +328,13 @@ impl Object {
     pub fn dynamic_is_rebased(&self) -> bool {
         let segments = &self.image.segments;
         let is_writable = |section: &core::ops::Range<usize>| {
-            segments
-                .load_at(section.start)
-                .is_some_and(|load| load.writable)
+            segments.load_at(section.start).is_some_and(|load| load.writable)
         };
         segments.dynamic_is_writable && segments.dynamic.as_ref().is_some_and(is_writable)
     }
 
     fn rewrite_dynamic(&self, new_value: impl Fn(format::DynamicTag, usize) -> Option<usize>) {
-        let entries = if self.dynamic_is_rebased() {
-            self.dynamic.entries
-        } else {
-            &[]
-        };
+        let entries = if self.dynamic_is_rebased() { self.dynamic.entries } else { &[] };
         for entry in entries {
             if let Some(value) =
                 new_value(entry.d_tag.get(NATIVE), entry.d_val.get(NATIVE) as usize)
@@ -418,11 +377,7 @@ impl Ref<Object> {
 type Views = (Dynamic<'static>, Symbols<'static>, &'static [Rela]);
 
 pub(crate) fn parse(image: &Image, is_rebased: bool) -> core::result::Result<Views, Damage> {
-    let range = image
-        .segments
-        .dynamic
-        .clone()
-        .ok_or("object file has no dynamic section")?;
+    let range = image.segments.dynamic.clone().ok_or("object file has no dynamic section")?;
     let section = image
         .from(range.start)
         .filter(|_| range.start.is_multiple_of(8))
@@ -439,9 +394,6 @@ pub(crate) fn parse(image: &Image, is_rebased: bool) -> core::result::Result<Vie
     if !image.relro_is_sound() {
         return Err("RELRO segment lies outside the object's data");
     }
-    let (symbols, plt) = (
-        Symbols::parse(&dynamic, image)?,
-        Tables::locate(&dynamic, image)?.plt,
-    );
+    let (symbols, plt) = (Symbols::parse(&dynamic, image)?, Tables::locate(&dynamic, image)?.plt);
     Ok((dynamic, symbols, plt))
 }

@@ -6,11 +6,7 @@ use crate::{Object, address_map};
 
 impl Object {
     fn array(&self, table: Table) -> impl DoubleEndedIterator<Item = usize> + use<> {
-        let words = table
-            .bytes(&self.image)
-            .unwrap_or_default()
-            .as_chunks::<8>()
-            .0;
+        let words = table.bytes(&self.image).unwrap_or_default().as_chunks::<8>().0;
         words.iter().map(|word| usize::from_ne_bytes(*word))
     }
 
@@ -23,15 +19,11 @@ impl Object {
     }
 
     pub(crate) fn constructors(&self) -> impl Iterator<Item = usize> {
-        self.single(self.dynamic.init)
-            .into_iter()
-            .chain(self.array(self.dynamic.init_array))
+        self.single(self.dynamic.init).into_iter().chain(self.array(self.dynamic.init_array))
     }
 
     pub(crate) fn destructors(&self) -> impl Iterator<Item = usize> {
-        self.array(self.dynamic.fini_array)
-            .rev()
-            .chain(self.single(self.dynamic.fini))
+        self.array(self.dynamic.fini_array).rev().chain(self.single(self.dynamic.fini))
     }
 
     /// Whether the word at a link-time address is an entry of one of the arrays.
@@ -44,9 +36,7 @@ impl Object {
     /// Whether each of them is code, once the object is relocated and its batch has addresses.
     pub(crate) fn routines_are_sound(&self) -> bool {
         let has_code = |object: &Object, address: usize| {
-            object
-                .image
-                .has_code_at(address.wrapping_sub(object.image.base))
+            object.image.has_code_at(address.wrapping_sub(object.image.base))
         };
         let is_code = |address| {
             has_code(self, address)

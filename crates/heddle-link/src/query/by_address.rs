@@ -29,11 +29,7 @@ fn range_of(symbol: &Sym) -> Option<core::ops::Range<usize>> {
         && !symbol.is_absolute()
         && symbol.st_type() != STT_TLS
         && (!symbol.is_undefined() || symbol.value() != 0);
-    let size = if symbol.is_undefined() {
-        1
-    } else {
-        symbol.size().max(1)
-    };
+    let size = if symbol.is_undefined() { 1 } else { symbol.size().max(1) };
     counts.then(|| symbol.value()..symbol.value().saturating_add(size))
 }
 
@@ -41,13 +37,9 @@ impl SymbolsByAddress {
     /// `None` without the memory, or if an address needs more than 32 bits.
     fn build(object: &Object) -> Option<Self> {
         let mut entries = Vec::new();
-        entries
-            .try_reserve_exact(object.symbols.hash.symbols().len())
-            .ok()?;
-        for (index, range) in object
-            .symbols
-            .listed()
-            .filter_map(|(index, symbol)| Some((index, range_of(symbol)?)))
+        entries.try_reserve_exact(object.symbols.hash.symbols().len()).ok()?;
+        for (index, range) in
+            object.symbols.listed().filter_map(|(index, symbol)| Some((index, range_of(symbol)?)))
         {
             entries.push(Entry {
                 start: range.start.try_into().ok()?,
@@ -78,22 +70,14 @@ pub fn symbol_at(object: &Object, address: usize) -> Option<&'static Sym> {
         // It must never be replaced: readers of a start-up object are not counted.
         && object.by_address.get().is_none()
     {
-        object
-            .by_address
-            .replace(SymbolsByAddress::build(object), &mut state.garbage);
+        object.by_address.replace(SymbolsByAddress::build(object), &mut state.garbage);
     }
     match object.by_address.get() {
         Some(sorted) => {
-            let before = &sorted.0[..sorted
-                .0
-                .partition_point(|entry| entry.start as usize <= address)];
-            let in_reach = before
-                .iter()
-                .rev()
-                .take_while(|entry| entry.reach as usize > address);
-            in_reach
-                .filter_map(|entry| object.symbols.get(entry.index as usize))
-                .find(covers)
+            let before =
+                &sorted.0[..sorted.0.partition_point(|entry| entry.start as usize <= address)];
+            let in_reach = before.iter().rev().take_while(|entry| entry.reach as usize > address);
+            in_reach.filter_map(|entry| object.symbols.get(entry.index as usize)).find(covers)
         }
         None => object
             .symbols

@@ -35,10 +35,7 @@ pub fn symbol(handle: Handle, name: &[u8], version: Wanted, caller: usize) -> Re
 #[inline]
 fn own_symbol(object: Ref<Object>, query: &Query) -> Option<usize> {
     // A hit is likely, so the Bloom filter would only be one more cache miss.
-    let found = Definition {
-        object,
-        symbol: object.symbols.find_in_chain(query)?,
-    };
+    let found = Definition { object, symbol: object.symbols.find_in_chain(query)? };
     (is_plain(&found)
         && !found.is_unique()
         && !object.is_libc
@@ -56,11 +53,8 @@ fn is_plain(found: &Definition) -> bool {
 #[inline(never)]
 fn search(handle: Handle, query: Query, caller: usize) -> Result<usize> {
     let reading = READERS.enter();
-    let calling_object = || {
-        address_map::find(caller)
-            .or_else(super::program)
-            .expect("the program is loaded")
-    };
+    let calling_object =
+        || address_map::find(caller).or_else(super::program).expect("the program is loaded");
     let requester = match handle {
         Handle::Object(object) => object,
         Handle::Default => calling_object(),
@@ -69,11 +63,7 @@ fn search(handle: Handle, query: Query, caller: usize) -> Result<usize> {
     };
     let found = find(handle, requester, &Lookup::new(query, &requester));
     index_scopes_if_wanted(requester);
-    trace::binding(
-        &requester,
-        found.as_ref().map(|found| &*found.object),
-        &query,
-    );
+    trace::binding(&requester, found.as_ref().map(|found| &*found.object), &query);
     let mut found = found.ok_or_else(|| Error::undefined_symbol(&requester, &query))?;
     if found.is_unique() {
         found = settle_unique(requester, query.hash, found);
@@ -102,11 +92,7 @@ fn search(handle: Handle, query: Query, caller: usize) -> Result<usize> {
 /// The scope that a handle stands for. The program's grows with each `RTLD_GLOBAL`.
 #[inline]
 fn scope_of(object: &Object) -> &Scope {
-    if object.role == Role::Program {
-        &object.namespace.global
-    } else {
-        &object.search_list
-    }
+    if object.role == Role::Program { &object.namespace.global } else { &object.search_list }
 }
 
 #[inline]
@@ -114,9 +100,7 @@ fn find(handle: Handle, requester: Ref<Object>, lookup: &Lookup) -> Option<Defin
     match handle {
         // A link map that was never opened has no list, yet programs pass those too.
         Handle::Object(object) => lookup.run(&object, |lookup| {
-            scope_of(&object)
-                .find(lookup)
-                .or_else(|| lookup.try_object(object))
+            scope_of(&object).find(lookup).or_else(|| lookup.try_object(object))
         }),
         Handle::Default => loop {
             let found = lookup.in_scopes_of(requester)?;
@@ -126,9 +110,7 @@ fn find(handle: Handle, requester: Ref<Object>, lookup: &Lookup) -> Option<Defin
         },
         Handle::Next => {
             let root = requester.roots.iter().next();
-            let scope = root
-                .as_ref()
-                .map_or(&requester.namespace.global, |root| &root.search_list);
+            let scope = root.as_ref().map_or(&requester.namespace.global, |root| &root.search_list);
             scope.find_after(requester, lookup)
         }
     }
@@ -153,11 +135,7 @@ fn settle_unique(requester: Ref<Object>, hash: u32, found: Definition) -> Defini
     if collect::is_dying(&found.object) {
         return found;
     }
-    let (first, is_new) = requester
-        .namespace
-        .members(&state)
-        .unique
-        .settle(hash, found);
+    let (first, is_new) = requester.namespace.members(&state).unique.settle(hash, found);
     if is_new {
         unique::keep_definer(first.object);
     }
@@ -170,10 +148,8 @@ fn await_initialisation(object: Ref<Object>) {
     let Ok(mut state) = state::enter() else {
         return;
     };
-    while let Some(worker) = state
-        .turns
-        .holder_of(object)
-        .filter(|&worker| worker != ThreadId::current())
+    while let Some(worker) =
+        state.turns.holder_of(object).filter(|&worker| worker != ThreadId::current())
     {
         if state.turns.would_close_cycle(worker) || state.turns.shows_waiting(worker) {
             return;

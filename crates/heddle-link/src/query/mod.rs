@@ -58,8 +58,7 @@ pub fn search_path(object: Ref<Object>) -> Result<Vec<(Reason, Vec<u8>)>> {
     Ok(paths
         .iter()
         .flat_map(|(reason, path)| {
-            path.iter()
-                .map(|directory| (*reason, directory.name().to_vec()))
+            path.iter().map(|directory| (*reason, directory.name().to_vec()))
         })
         .collect())
 }

@@ -28,12 +28,7 @@ pub(crate) struct Patcher<'a> {
 impl<'a> Patcher<'a> {
     /// Fixups that must wait go to `deferred`.
     pub fn new(object: Ref<Object>, deferred: &'a mut Vec<Fixup>) -> Self {
-        Self {
-            object,
-            base: object.image.base,
-            window: 0..0,
-            deferred,
-        }
+        Self { object, base: object.image.base, window: 0..0, deferred }
     }
 
     pub fn object(&self) -> Ref<Object> {
@@ -89,8 +84,7 @@ impl<'a> Patcher<'a> {
     #[inline]
     pub fn load(&mut self, place: usize) -> Result<usize> {
         // SAFETY: `pointer` has checked the place.
-        self.pointer(place, WORD)
-            .map(|pointer| unsafe { pointer.cast::<usize>().read_unaligned() })
+        self.pointer(place, WORD).map(|pointer| unsafe { pointer.cast::<usize>().read_unaligned() })
     }
 
     /// Applies the relative relocations that `table` starts with, which are most of any large
@@ -128,10 +122,7 @@ impl<'a> Patcher<'a> {
             let first = mask.trailing_zeros() as usize;
             mask >>= first;
             let words = self
-                .pointer(
-                    place.wrapping_add(first * WORD),
-                    (mask.ilog2() as usize + 1) * WORD,
-                )?
+                .pointer(place.wrapping_add(first * WORD), (mask.ilog2() as usize + 1) * WORD)?
                 .cast::<usize>();
             while mask != 0 {
                 // SAFETY: `pointer` has checked all from the first word to the last.
@@ -160,9 +151,7 @@ impl<'a> Patcher<'a> {
             Action::TlsModule => self.store(fixup.place, self.tls_module(fixup)?.get()),
             Action::TlsStaticOffset => {
                 let refused = |refusal| tls_error(&fixup.target.unwrap_or(self.object), refusal);
-                let block = TLS
-                    .require_static(self.tls_module(fixup)?)
-                    .map_err(refused)?;
+                let block = TLS.require_static(self.tls_module(fixup)?).map_err(refused)?;
                 self.store(fixup.place, Native::tp_relative(block, fixup.value))
             }
             Action::TlsDescriptor => {
@@ -195,16 +184,13 @@ impl<'a> Patcher<'a> {
                 self.pointer(fixup.place, fixup.extra)?;
             }
             Action::Indirect
-                if !fixup
-                    .target
-                    .is_some_and(|target| target.image.has_code_at(fixup.value)) =>
+                if !fixup.target.is_some_and(|target| target.image.has_code_at(fixup.value)) =>
             {
                 return Err(self.damage("an IFUNC resolver lies outside any code"));
             }
-            _ => drop(self.pointer(
-                fixup.place,
-                if fixup.width == Width::Word { WORD } else { 4 },
-            )?),
+            _ => {
+                drop(self.pointer(fixup.place, if fixup.width == Width::Word { WORD } else { 4 })?)
+            }
         }
         self.deferred.push(*fixup);
         Ok(())
@@ -238,7 +224,6 @@ impl<'a> Patcher<'a> {
 impl Fixup {
     #[inline]
     pub(super) fn address(&self) -> usize {
-        self.target
-            .map_or(self.value, |target| target.image.at(self.value))
+        self.target.map_or(self.value, |target| target.image.at(self.value))
     }
 }

@@ -35,23 +35,14 @@ pub(crate) fn finish(state: &mut Guard, object: Ref<Object>) -> Result<()> {
     if !fixups.is_empty() {
         state.unlocked(|| run(object, fixups))?;
     }
-    let tls_image = object
-        .image
-        .segments
-        .tls
-        .as_ref()
-        .map_or(0..0, |tls| tls.image.clone());
+    let tls_image = object.image.segments.tls.as_ref().map_or(0..0, |tls| tls.image.clone());
     if fixups.iter().any(|fixup| tls_image.contains(&fixup.place)) {
         distribute_tls(&object)?;
     }
     if object.dynamic.has_flag(DF_TEXTREL) {
         let result = object.image.set_text_writable(false);
         result.map_err(|errno| {
-            Error::system(
-                object.name(),
-                "cannot restore segment prot after reloc",
-                errno,
-            )
+            Error::system(object.name(), "cannot restore segment prot after reloc", errno)
         })?;
     }
     let result = object.image.protect_relro();
@@ -71,10 +62,7 @@ fn run(object: Ref<Object>, fixups: &[Fixup]) -> Result<()> {
     let is_late = |fixup: &&Fixup| fixup.action == Action::Indirect && fixup.target == Some(object);
     let mut none_further = Vec::new();
     let mut patcher = Patcher::new(object, &mut none_further);
-    for fixup in fixups
-        .iter()
-        .filter(|fixup| !is_late(fixup))
-        .chain(fixups.iter().filter(is_late))
+    for fixup in fixups.iter().filter(|fixup| !is_late(fixup)).chain(fixups.iter().filter(is_late))
     {
         match (fixup.action, fixup.target) {
             (Action::Copy, _) => patcher.copy(fixup)?,

@@ -133,20 +133,15 @@ impl Batch {
         }
         let (list, mut start) = (Rc::new(deferred), 0);
         for (object, end) in order.iter().zip(ends) {
-            object.books(&self.state).deferred = Some(Deferred::new(
-                &list,
-                core::mem::replace(&mut start, end)..end,
-            ));
+            object.books(&self.state).deferred =
+                Some(Deferred::new(&list, core::mem::replace(&mut start, end)..end));
         }
         Ok(())
     }
 
     /// Indexes the scopes first, if there are lookups enough to pay for it.
     fn prepare_scopes(&mut self, order: &[Ref<Object>]) {
-        let lookups = order
-            .iter()
-            .map(|object| self.expected_lookups(object))
-            .sum();
+        let lookups = order.iter().map(|object| self.expected_lookups(object)).sum();
         let root = order.first().and_then(|object| object.roots.iter().next());
         for scope in core::iter::once(&self.namespace.global)
             .chain(root.as_ref().map(|root| &root.search_list))
@@ -158,16 +153,9 @@ impl Batch {
 
     pub fn expected_lookups(&self, object: &Object) -> usize {
         let tables = tables_of(object);
-        let bound_now = if lazy::suits(object, self.options.is_lazy) {
-            0
-        } else {
-            tables.plt.len()
-        };
-        tables
-            .general
-            .len()
-            .saturating_sub(object.dynamic.relative_count)
-            + bound_now
+        let bound_now =
+            if lazy::suits(object, self.options.is_lazy) { 0 } else { tables.plt.len() };
+        tables.general.len().saturating_sub(object.dynamic.relative_count) + bound_now
     }
 
     fn plan_and_apply(
@@ -179,9 +167,7 @@ impl Batch {
     ) -> Result<()> {
         let tables = tables_of(&object);
         let written = pages::written(&object, &tables);
-        written
-            .iter()
-            .for_each(|pages| object.image.prefault(pages.clone()));
+        written.iter().for_each(|pages| object.image.prefault(pages.clone()));
         patcher.rebase_packed(tables.packed)?;
         let first_claim = self.unique.len();
         let mut planner = Planner::new(&self.state, object, &mut self.unique);
@@ -208,9 +194,7 @@ impl Batch {
                         patcher.store(place, object.image.at(address))?;
                     }
                     Outcome::Fixup(fixup) => {
-                        recorder
-                            .iter_mut()
-                            .for_each(|recorder| recorder.add(&fixup));
+                        recorder.iter_mut().for_each(|recorder| recorder.add(&fixup));
                         patcher.apply(&fixup)?;
                     }
                 }

@@ -14,18 +14,9 @@ const MAX_PAGES: usize = 1 << 20;
 /// The runs of several written pages, by link-time address.
 pub(super) fn written(object: &Object, tables: &Tables) -> Vec<Range<usize>> {
     let shift = page_size().trailing_zeros();
-    let writable = || {
-        object
-            .image
-            .segments
-            .loads
-            .iter()
-            .filter(|load| load.writable)
-    };
+    let writable = || object.image.segments.loads.iter().filter(|load| load.writable);
     let first = writable().next().map_or(0, |load| load.start >> shift);
-    let end = writable()
-        .next_back()
-        .map_or(0, |load| load.file_end.div_ceil(page_size()));
+    let end = writable().next_back().map_or(0, |load| load.file_end.div_ceil(page_size()));
     if end <= first + 2 {
         return Vec::new();
     }
@@ -37,13 +28,9 @@ pub(super) fn written(object: &Object, tables: &Tables) -> Vec<Range<usize>> {
     };
     // Relative relocations come sorted, so looking at some of them misses little, and reads a
     // fraction of the table.
-    let (relative, others) = tables
-        .general
-        .split_at(object.dynamic.relative_count.min(tables.general.len()));
-    relative
-        .iter()
-        .step_by(8)
-        .for_each(|relocation| mark(relocation.place()));
+    let (relative, others) =
+        tables.general.split_at(object.dynamic.relative_count.min(tables.general.len()));
+    relative.iter().step_by(8).for_each(|relocation| mark(relocation.place()));
     [others, tables.plt]
         .into_iter()
         .for_each(|table| table.iter().for_each(|relocation| mark(relocation.place())));

@@ -54,13 +54,7 @@ impl<'a> Planner<'a> {
         object: Ref<Object>,
         unique: &'a mut Vec<(u32, Definition)>,
     ) -> Self {
-        Self {
-            state,
-            object,
-            unique,
-            last: None,
-            last_held: object,
-        }
+        Self { state, object, unique, last: None, last_held: object }
     }
 
     /// The object that the last relocation bound to.
@@ -71,21 +65,15 @@ impl<'a> Planner<'a> {
     #[inline]
     fn bind(&mut self, index: usize, class: Class) -> Result<(&'static Sym, Binding)> {
         let object = self.object;
-        let damaged = || {
-            Error::new(
-                object.name(),
-                "a relocation names a symbol outside the symbol table",
-            )
-        };
+        let damaged =
+            || Error::new(object.name(), "a relocation names a symbol outside the symbol table");
         let symbol = object.symbols.get(index).ok_or_else(damaged)?;
         if let Some((_, _, binding)) = self.last.filter(|last| last.0 == index && last.1 == class) {
             trace::REUSED_LOOKUPS.add(1);
             return Ok((symbol, binding));
         }
-        let mut binding = Binding {
-            definition: Some(Definition { object, symbol }),
-            stand_in: None,
-        };
+        let mut binding =
+            Binding { definition: Some(Definition { object, symbol }), stand_in: None };
         if !symbol.is_local() && (class == Class::Copy || !binds_to_itself(object, index, symbol)) {
             let query = Query {
                 accepts_plt_entry: class != Class::Call,
@@ -101,42 +89,28 @@ impl<'a> Planner<'a> {
     fn look_up(&mut self, query: Query, symbol: &'static Sym, class: Class) -> Result<Binding> {
         let object = self.object;
         trace::LOOKUPS.add(1);
-        let lookup = Lookup {
-            skips_program: class == Class::Copy,
-            ..Lookup::new(query, &object)
-        };
+        let lookup = Lookup { skips_program: class == Class::Copy, ..Lookup::new(query, &object) };
         let mut definition = lookup.for_reference(object, symbol);
         match &mut definition {
             None if !symbol.is_weak() => return Err(Error::undefined_symbol(&object, &query)),
             None => {}
             Some(found) if found.is_unique() && class != Class::Copy => {
-                let (first, is_new) = object
-                    .namespace
-                    .members(self.state)
-                    .unique
-                    .settle(query.hash, *found);
+                let (first, is_new) =
+                    object.namespace.members(self.state).unique.settle(query.hash, *found);
                 self.unique.extend(is_new.then_some((query.hash, first)));
                 *found = first;
             }
             Some(_) => {}
         }
         // Under the lock nothing starts dying, and what is dying was not found.
-        if let Some(target) = definition
-            .map(|found| found.object)
-            .filter(|&target| target != self.last_held)
+        if let Some(target) =
+            definition.map(|found| found.object).filter(|&target| target != self.last_held)
         {
             collect::bind(object, target);
             self.last_held = target;
         }
-        trace::binding(
-            &object,
-            definition.as_ref().map(|found| &*found.object),
-            &query,
-        );
-        Ok(Binding {
-            definition,
-            stand_in: definition.and_then(|found| found.stand_in(&query)),
-        })
+        trace::binding(&object, definition.as_ref().map(|found| &*found.object), &query);
+        Ok(Binding { definition, stand_in: definition.and_then(|found| found.stand_in(&query)) })
     }
 
     #[inline(always)]
@@ -145,10 +119,7 @@ impl<'a> Planner<'a> {
         let unknown = || {
             Error::new(
                 object.name(),
-                text![
-                    "unexpected reloc type 0x",
-                    Hex(relocation.number() as usize, 2)
-                ],
+                text!["unexpected reloc type 0x", Hex(relocation.number() as usize, 2)],
             )
         };
         let kind = relocation.kind().ok_or_else(unknown)?;
@@ -163,10 +134,7 @@ impl<'a> Planner<'a> {
         let class = match kind {
             Kind::None => return Ok(Outcome::Nothing),
             Kind::Relative => {
-                return Ok(Outcome::Fixup(Fixup {
-                    target: Some(object),
-                    ..plain
-                }));
+                return Ok(Outcome::Fixup(Fixup { target: Some(object), ..plain }));
             }
             Kind::JumpSlot if is_lazy && crate::arch::can_bind_lazily(&object, relocation) => {
                 return Ok(Outcome::Rebase);
@@ -187,44 +155,19 @@ impl<'a> Planner<'a> {
             _ => Class::Data,
         };
         let (reference, binding) = self.bind(relocation.symbol(), class)?;
-        let Some(Definition {
-            object: target,
-            symbol,
-        }) = binding.definition
-        else {
+        let Some(Definition { object: target, symbol }) = binding.definition else {
             return Ok(undefined_weak(kind, plain));
         };
-        let variable = Fixup {
-            target: Some(target),
-            value: symbol.value().wrapping_add(addend),
-            ..plain
-        };
-        let size = Fixup {
-            value: symbol.size().wrapping_add(addend),
-            ..plain
-        };
+        let variable =
+            Fixup { target: Some(target), value: symbol.value().wrapping_add(addend), ..plain };
+        let size = Fixup { value: symbol.size().wrapping_add(addend), ..plain };
         Ok(Outcome::Fixup(match kind {
-            Kind::TlsModule => Fixup {
-                action: Action::TlsModule,
-                ..variable
-            },
-            Kind::TlsModuleOffset => Fixup {
-                value: Native::dtp_relative(variable.value),
-                ..plain
-            },
-            Kind::TlsStaticOffset => Fixup {
-                action: Action::TlsStaticOffset,
-                ..variable
-            },
-            Kind::TlsDescriptor => Fixup {
-                action: Action::TlsDescriptor,
-                ..variable
-            },
+            Kind::TlsModule => Fixup { action: Action::TlsModule, ..variable },
+            Kind::TlsModuleOffset => Fixup { value: Native::dtp_relative(variable.value), ..plain },
+            Kind::TlsStaticOffset => Fixup { action: Action::TlsStaticOffset, ..variable },
+            Kind::TlsDescriptor => Fixup { action: Action::TlsDescriptor, ..variable },
             Kind::Size => size,
-            Kind::Size32 => Fixup {
-                width: Width::Unsigned32,
-                ..size
-            },
+            Kind::Size32 => Fixup { width: Width::Unsigned32, ..size },
             Kind::Copy => {
                 if symbol.size() > reference.size() {
                     let name = object.symbols.name(reference).unwrap_or_default();
@@ -247,15 +190,9 @@ impl<'a> Planner<'a> {
                 extra: binding.stand_in.unwrap_or(0),
                 ..variable
             },
-            _ => address_fixup(
-                kind,
-                Definition {
-                    object: target,
-                    symbol,
-                },
-                binding.stand_in,
-                plain,
-            ),
+            _ => {
+                address_fixup(kind, Definition { object: target, symbol }, binding.stand_in, plain)
+            }
         }))
     }
 }
@@ -275,15 +212,8 @@ fn undefined_weak(kind: Kind, plain: Fixup) -> Outcome {
         Kind::Copy | Kind::TlsModule | Kind::TlsModuleOffset | Kind::TlsStaticOffset => {
             Outcome::Nothing
         }
-        Kind::TlsDescriptor => Outcome::Fixup(Fixup {
-            action: Action::TlsDescriptor,
-            ..plain
-        }),
-        _ => Outcome::Fixup(Fixup {
-            value,
-            width,
-            ..plain
-        }),
+        Kind::TlsDescriptor => Outcome::Fixup(Fixup { action: Action::TlsDescriptor, ..plain }),
+        _ => Outcome::Fixup(Fixup { value, width, ..plain }),
     }
 }
 
@@ -304,10 +234,7 @@ fn address_fixup(
                 .iter()
                 .map(|dependency| dependency.object)
                 .find(|object| object.image.extent().contains(&address));
-            (
-                loader,
-                address.wrapping_sub(loader.map_or(0, |loader| loader.image.base)),
-            )
+            (loader, address.wrapping_sub(loader.map_or(0, |loader| loader.image.base)))
         }
         None => (
             Some(definition.object).filter(|_| !definition.symbol.is_absolute()),
@@ -315,20 +242,8 @@ fn address_fixup(
         ),
     };
     if definition.is_indirect() && stand_in.is_none() {
-        Fixup {
-            action: Action::Indirect,
-            width,
-            target,
-            value,
-            extra: addend,
-            ..plain
-        }
+        Fixup { action: Action::Indirect, width, target, value, extra: addend, ..plain }
     } else {
-        Fixup {
-            width,
-            target,
-            value: value.wrapping_add(addend),
-            ..plain
-        }
+        Fixup { width, target, value: value.wrapping_add(addend), ..plain }
     }
 }

@@ -26,21 +26,11 @@ impl Index {
         let members = &members[..members.len().min(MAX_COVERED)];
         let listed: Vec<_> = members
             .iter()
-            .map(|slot| {
-                slot.get()
-                    .map(|object| (object, object.symbols.hash.symbols()))
-            })
+            .map(|slot| slot.get().map(|object| (object, object.symbols.hash.symbols())))
             .collect();
-        let count: usize = listed
-            .iter()
-            .flatten()
-            .map(|(_, symbols)| symbols.len())
-            .sum();
+        let count: usize = listed.iter().flatten().map(|(_, symbols)| symbols.len()).sum();
         let size = (count + count / 2 + 1).next_power_of_two();
-        let mut index = Self {
-            entries: Vec::new(),
-            covered: members.len(),
-        };
+        let mut index = Self { entries: Vec::new(), covered: members.len() };
         index.entries.try_reserve_exact(size).ok()?;
         let start = index.entries.as_ptr() as usize;
         heddle_sys::memory::prefault_for_writing(
@@ -81,9 +71,7 @@ impl Index {
 
     #[inline]
     pub fn first_candidate(&self, hash: u32) -> usize {
-        ((self.entries[self.probe(hash).0] & !TAG) as usize)
-            .checked_sub(1)
-            .unwrap_or(self.covered)
+        ((self.entries[self.probe(hash).0] & !TAG) as usize).checked_sub(1).unwrap_or(self.covered)
     }
 
     /// Members from this position on were added later.

@@ -32,13 +32,7 @@ impl Members {
     fn with_capacity(capacity: usize) -> Self {
         let slots = (0..capacity).map(|_| AtomicRef::new()).collect();
         let [length, wasted, weight] = [0; 3].map(AtomicUsize::new);
-        Self {
-            slots,
-            length,
-            wasted,
-            weight,
-            index: Published::new(),
-        }
+        Self { slots, length, wasted, weight, index: Published::new() }
     }
 
     #[inline]
@@ -50,10 +44,8 @@ impl Members {
         let length = self.length.load(Relaxed);
         self.slots[length].set(Some(object));
         self.length.store(length + 1, Release);
-        self.weight.store(
-            self.weight.load(Relaxed) + object.symbols.hash.rough_size() + 16,
-            Relaxed,
-        );
+        self.weight
+            .store(self.weight.load(Relaxed) + object.symbols.hash.rough_size() + 16, Relaxed);
     }
 
     /// Counts a long scan, as far as a new index would have spared it.
@@ -65,8 +57,7 @@ impl Members {
 
     /// Only an estimate, so updates that race may be lost.
     fn waste(&self, probes: usize) {
-        self.wasted
-            .store(self.wasted.load(Relaxed).saturating_add(probes), Relaxed);
+        self.wasted.store(self.wasted.load(Relaxed).saturating_add(probes), Relaxed);
     }
 }
 
@@ -98,9 +89,7 @@ impl Scope {
             }
             _ => {
                 let members = Members::with_capacity(self.iter().count() * 2 + objects.len());
-                self.iter()
-                    .chain(objects.iter().copied())
-                    .for_each(|object| members.push(object));
+                self.iter().chain(objects.iter().copied()).for_each(|object| members.push(object));
                 self.0.replace(Some(members), garbage);
             }
         }
@@ -108,10 +97,7 @@ impl Scope {
 
     pub fn remove(&self, object: Ref<Object>) {
         if let Some(members) = self.0.get()
-            && let Some(slot) = members
-                .slots()
-                .iter()
-                .rfind(|slot| slot.get() == Some(object))
+            && let Some(slot) = members.slots().iter().rfind(|slot| slot.get() == Some(object))
         {
             slot.set(None);
         }
@@ -127,10 +113,7 @@ impl Scope {
     #[inline]
     fn scan<T>(&self, hash: u32, attempt: impl Fn(Ref<Object>) -> Option<T>) -> Option<T> {
         let members = self.0.get()?;
-        let start = members
-            .index
-            .get()
-            .map_or(0, |index| index.first_candidate(hash));
+        let start = members.index.get().map_or(0, |index| index.first_candidate(hash));
         let mut passed = 0;
         let found = members.slots().get(start..)?.iter().find_map(|slot| {
             passed += 1;

@@ -44,20 +44,15 @@ impl CacheFile {
             };
             Some((rank, path))
         });
-        ranked
-            .min_by_key(|&(rank, _)| rank)
-            .map(|(_, path)| path.into())
+        ranked.min_by_key(|&(rank, _)| rank).map(|(_, path)| path.into())
     }
 
     /// A search can precede libc, so the release is read from what `ldconfig` signed the cache with.
     pub(super) fn has_legacy_hwcaps(&self) -> bool {
-        let minor = self
-            .contents()
-            .and_then(|cache| cache.generator())
-            .and_then(|text| {
-                let version = text.rsplit(|&byte| byte == b' ').next()?;
-                parse_decimal(version.strip_prefix(b"2.")?.get(..2)?)
-            });
+        let minor = self.contents().and_then(|cache| cache.generator()).and_then(|text| {
+            let version = text.rsplit(|&byte| byte == b' ').next()?;
+            parse_decimal(version.strip_prefix(b"2.")?.get(..2)?)
+        });
         minor.is_none_or(|minor| minor <= LAST_WITH_LEGACY_HWCAPS)
     }
 }

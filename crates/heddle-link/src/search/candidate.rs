@@ -88,27 +88,15 @@ impl Candidate {
             Rejection::Invalid(damage) => Miss::Invalid(Error::new(&*path, damage)),
         })?;
         let status = file.status().map_err(unreadable)?;
-        Ok(Self {
-            file,
-            path,
-            reason,
-            status,
-            header,
-            head,
-        })
+        Ok(Self { file, path, reason, status, header, head })
     }
 
     pub fn program_header_bytes(&self) -> Result<Cow<'_, [u8]>> {
-        let (offset, size) = (
-            self.header.program_headers_offset,
-            self.header.program_headers_size,
-        );
+        let (offset, size) = (self.header.program_headers_offset, self.header.program_headers_size);
         if let Some(bytes) = self.head.get(offset..).and_then(|rest| rest.get(..size)) {
             return Ok(bytes.into());
         }
-        let is_inside = offset
-            .checked_add(size)
-            .is_some_and(|end| end as u64 <= self.status.size);
+        let is_inside = offset.checked_add(size).is_some_and(|end| end as u64 <= self.status.size);
         let mut bytes = alloc::vec![0; if is_inside { size } else { 0 }];
         match self.file.read_at(&mut bytes, offset as u64) {
             Ok(read) if read.len() == size => Ok(bytes.into()),

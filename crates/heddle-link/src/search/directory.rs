@@ -29,10 +29,8 @@ fn existing_child(parent: &[u8], name: &[u8]) -> Option<Box<[u8]>> {
 
 /// Every existing nesting of `names`, kept in their order, the most specific first.
 fn add_legacy_folders(parent: &[u8], names: &[&[u8]], folders: &mut Vec<Box<[u8]>>) {
-    for (index, name) in names
-        .iter()
-        .enumerate()
-        .filter(|&(index, name)| !names[..index].contains(name))
+    for (index, name) in
+        names.iter().enumerate().filter(|&(index, name)| !names[..index].contains(name))
     {
         if let Some(folder) = existing_child(parent, name) {
             add_legacy_folders(&folder, &names[index + 1..], folders);
@@ -43,10 +41,7 @@ fn add_legacy_folders(parent: &[u8], names: &[&[u8]], folders: &mut Vec<Box<[u8]
 
 impl Directory {
     pub(super) fn new(prefix: Box<[u8]>) -> Self {
-        Self {
-            prefix,
-            folders: OnceCell::new(),
-        }
+        Self { prefix, folders: OnceCell::new() }
     }
 
     /// As users write it.
@@ -77,10 +72,7 @@ impl Directory {
         if !self.is_absolute() || exists(&self.prefix) {
             if let Some(hwcaps) = existing_child(&self.prefix, b"glibc-hwcaps") {
                 folders.extend(
-                    settings()
-                        .hwcaps
-                        .iter()
-                        .filter_map(|name| existing_child(&hwcaps, name)),
+                    settings().hwcaps.iter().filter_map(|name| existing_child(&hwcaps, name)),
                 );
             }
             let modern = folders.len();

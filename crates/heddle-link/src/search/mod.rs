@@ -80,18 +80,10 @@ impl Search<'_> {
     pub fn find(mut self, name: &[u8]) -> Result<Candidate> {
         let found = if name.contains(&b'/') {
             let path = expand(self.state, name, self.requester);
-            path.map_or(Ok(None), |path| {
-                self.try_path(c_string(&path), Reason::Path)
-            })?
+            path.map_or(Ok(None), |path| self.try_path(c_string(&path), Reason::Path))?
         } else {
             trace::say(Topic::Libs, || {
-                text![
-                    "find library=",
-                    name,
-                    " [",
-                    self.namespace.id,
-                    "]; searching"
-                ]
+                text!["find library=", name, " [", self.namespace.id, "]; searching"]
             });
             let found = self.find_by_name(name)?;
             trace::say(Topic::Libs, Vec::new);
@@ -113,17 +105,13 @@ impl Search<'_> {
     }
 
     fn find_by_name(&mut self, name: &[u8]) -> Result<Option<Candidate>> {
-        for (reason, path) in self
-            .state
-            .paths_before_cache(self.requester, self.namespace)
-        {
+        for (reason, path) in self.state.paths_before_cache(self.requester, self.namespace) {
             if let Some(found) = self.try_directories(&path, name, reason)? {
                 return Ok(Some(found));
             }
         }
-        let skips_defaults = self
-            .requester
-            .is_some_and(|requester| requester.dynamic.has_flag_1(DF_1_NODEFLIB));
+        let skips_defaults =
+            self.requester.is_some_and(|requester| requester.dynamic.has_flag_1(DF_1_NODEFLIB));
         if !(settings().inhibit_cache || self.needs_set_user_id && settings().secure) {
             trace::say(Topic::Libs, || text![" search cache=", cache::PATH]);
             let listed = self.cache.find(name).filter(|path| {
@@ -153,13 +141,7 @@ impl Search<'_> {
     ) -> Result<Option<Candidate>> {
         trace::say(Topic::Libs, || {
             let names: Vec<_> = path.iter().map(|directory| directory.name()).collect();
-            text![
-                " search path=",
-                names.join(&b':'),
-                "\t\t(",
-                reason.describe(),
-                ")"
-            ]
+            text![" search path=", names.join(&b':'), "\t\t(", reason.describe(), ")"]
         });
         for directory in path.iter() {
             self.failure.last = None;

@@ -52,11 +52,7 @@ fn same_path(left: &SearchPath, right: &SearchPath) -> bool {
 
 impl Paths {
     pub const fn new() -> Self {
-        Self {
-            directories: HashTable::new(),
-            library_path: None,
-            default_path: None,
-        }
+        Self { directories: HashTable::new(), library_path: None, default_path: None }
     }
 
     fn directory(&mut self, mut name: &[u8]) -> Rc<Directory> {
@@ -66,20 +62,15 @@ impl Paths {
         }
         let prefix = [name, slash].concat();
         if self.directories.len() == self.directories.capacity() {
-            self.directories
-                .retain(|directory| Rc::strong_count(directory) > 1);
-            self.directories
-                .reserve(self.directories.len(), |known| hash(&known.prefix));
+            self.directories.retain(|directory| Rc::strong_count(directory) > 1);
+            self.directories.reserve(self.directories.len(), |known| hash(&known.prefix));
         }
         let entry = self.directories.entry(
             hash(&prefix),
             |known| *known.prefix == *prefix,
             |known| hash(&known.prefix),
         );
-        entry
-            .or_insert_with(|| Rc::new(Directory::new(prefix.into())))
-            .get()
-            .clone()
+        entry.or_insert_with(|| Rc::new(Directory::new(prefix.into()))).get().clone()
     }
 }
 
@@ -96,10 +87,7 @@ impl State {
         owner: Option<Ref<Object>>,
     ) -> SearchPath {
         let mut path: Vec<Rc<Directory>> = Vec::new();
-        for entry in list
-            .split(|byte| separators.contains(byte))
-            .filter(|_| !list.is_empty())
-        {
+        for entry in list.split(|byte| separators.contains(byte)).filter(|_| !list.is_empty()) {
             if let Some(directory) =
                 tokens::expand(self, entry, owner).map(|entry| self.paths.directory(&entry))
                 && !path.iter().any(|known| Rc::ptr_eq(known, &directory))
@@ -122,27 +110,17 @@ impl State {
         tokens::remember_origin(self, object);
         let is_inhibited = !settings().secure
             && settings().inhibit_rpath.is_some_and(|list| {
-                let name = if object.role == Role::Program {
-                    b""
-                } else {
-                    object.name()
-                };
-                list.split(|byte| b": ".contains(byte))
-                    .any(|entry| entry == name)
+                let name = if object.role == Role::Program { b"" } else { object.name() };
+                list.split(|byte| b": ".contains(byte)).any(|entry| entry == name)
             });
         let [rpath, runpath] = [object.dynamic.rpath(), object.dynamic.runpath()].map(|list| {
-            list.filter(|_| !is_inhibited)
-                .map(|list| self.parse_path(list, b":", Some(object)))
+            list.filter(|_| !is_inhibited).map(|list| self.parse_path(list, b":", Some(object)))
         });
         let parent = parent.and_then(|parent| parent.books(self).paths.rpath.clone());
         let paths = &mut object.books(self).paths;
         paths.runpath = runpath;
         paths.rpath = match rpath {
-            Some(path)
-                if !parent
-                    .as_ref()
-                    .is_some_and(|parent| same_path(&parent.path, &path)) =>
-            {
+            Some(path) if !parent.as_ref().is_some_and(|parent| same_path(&parent.path, &path)) => {
                 Some(Rc::new(Inherited { path, parent }))
             }
             _ => parent,
@@ -162,10 +140,7 @@ impl State {
                 for node in
                     core::iter::successors(books.paths.rpath.as_ref(), |node| node.parent.as_ref())
                 {
-                    if !paths[..before]
-                        .iter()
-                        .any(|(_, known)| same_path(known, &node.path))
-                    {
+                    if !paths[..before].iter().any(|(_, known)| same_path(known, &node.path)) {
                         paths.push((Reason::Rpath, node.path.clone()));
                     }
                 }

@@ -14,24 +14,17 @@ use crate::{Object, Ref, Role, settings};
 /// What the distribution's own loader has built in: Debian's layout, or else the usual one.
 pub fn system_directories() -> &'static [&'static str] {
     static IS_MULTIARCH: Once<bool> = Once::new();
-    let is_multiarch = IS_MULTIARCH
-        .get()
-        .copied()
-        .unwrap_or_else(|| Status::of(MULTIARCH_PROBE).is_ok());
+    let is_multiarch =
+        IS_MULTIARCH.get().copied().unwrap_or_else(|| Status::of(MULTIARCH_PROBE).is_ok());
     IS_MULTIARCH.set(is_multiarch);
-    if is_multiarch {
-        &MULTIARCH_DIRECTORIES
-    } else {
-        &["/lib64", "/usr/lib64"]
-    }
+    if is_multiarch { &MULTIARCH_DIRECTORIES } else { &["/lib64", "/usr/lib64"] }
 }
 
 pub(super) fn is_in_system_directory(path: &[u8]) -> bool {
     let is_inside = |rest: &[u8]| rest.is_empty() || rest.starts_with(b"/");
-    system_directories().iter().any(|directory| {
-        path.strip_prefix(directory.as_bytes())
-            .is_some_and(is_inside)
-    })
+    system_directories()
+        .iter()
+        .any(|directory| path.strip_prefix(directory.as_bytes()).is_some_and(is_inside))
 }
 
 fn parent_of(path: &[u8]) -> Option<&[u8]> {
@@ -50,19 +43,12 @@ pub(super) fn remember_origin(state: &State, object: Ref<Object>) {
 
 /// The folder that holds the object.
 pub(crate) fn origin(state: &State, object: Ref<Object>) -> Option<Vec<u8>> {
-    let (path, known) = (
-        object.path.to_bytes(),
-        &mut object.books(state).paths.origin,
-    );
+    let (path, known) = (object.path.to_bytes(), &mut object.books(state).paths.origin);
     if path.is_empty() && known.is_none() {
-        let executable = file::read_link(c"/proc/self/exe")
-            .ok()
-            .filter(|path| path.starts_with(b"/"));
-        *known = executable
-            .as_deref()
-            .and_then(parent_of)
-            .or(settings().origin_path)
-            .map(Into::into);
+        let executable =
+            file::read_link(c"/proc/self/exe").ok().filter(|path| path.starts_with(b"/"));
+        *known =
+            executable.as_deref().and_then(parent_of).or(settings().origin_path).map(Into::into);
     }
     known
         .as_deref()
@@ -75,9 +61,7 @@ fn after_token<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
     match text.strip_prefix(b"{") {
         Some(braced) => braced.strip_prefix(name.as_bytes())?.strip_prefix(b"}"),
         None => text.strip_prefix(name.as_bytes()).filter(|rest| {
-            !rest
-                .first()
-                .is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_')
+            !rest.first().is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_')
         }),
     }
 }

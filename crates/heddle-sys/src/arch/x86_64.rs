@@ -41,10 +41,7 @@ pub unsafe fn set_thread_pointer(pointer: *mut u8) {
     // SAFETY: the caller's promise.
     unsafe {
         pointer.cast::<*mut u8>().write(pointer);
-        syscall(
-            __NR_arch_prctl,
-            [ARCH_SET_FS as usize, pointer as usize, 0, 0],
-        );
+        syscall(__NR_arch_prctl, [ARCH_SET_FS as usize, pointer as usize, 0, 0]);
     }
 }
 

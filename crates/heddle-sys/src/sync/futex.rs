@@ -20,17 +20,12 @@ pub struct RawMutex {
 
 impl RawMutex {
     pub const fn new() -> Self {
-        Self {
-            owner: AtomicUsize::new(0),
-            has_sleepers: AtomicU32::new(0),
-        }
+        Self { owner: AtomicUsize::new(0), has_sleepers: AtomicU32::new(0) }
     }
 
     #[inline]
     pub fn try_lock(&self) -> bool {
-        self.owner
-            .compare_exchange(0, ThreadId::current().get(), SeqCst, SeqCst)
-            .is_ok()
+        self.owner.compare_exchange(0, ThreadId::current().get(), SeqCst, SeqCst).is_ok()
     }
 
     #[inline]
@@ -94,10 +89,7 @@ unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
-        Self {
-            raw: RawMutex::new(),
-            value: UnsafeCell::new(value),
-        }
+        Self { raw: RawMutex::new(), value: UnsafeCell::new(value) }
     }
 
     #[inline]
@@ -164,10 +156,8 @@ impl Event {
     /// Sleeps without the lock until a notification or the timeout. May wake early.
     pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) {
         let seen = self.0.load(Acquire);
-        let timeout = Timespec {
-            tv_sec: timeout.as_secs() as _,
-            tv_nsec: timeout.subsec_nanos().into(),
-        };
+        let timeout =
+            Timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
         guard.unlocked(|| {
             let _ = futex::wait(&self.0, Flags::PRIVATE, seen, Some(&timeout));
         });

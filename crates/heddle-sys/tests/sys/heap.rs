@@ -16,11 +16,7 @@ impl Block {
     fn new(layout: Layout, byte: u8) -> Self {
         // SAFETY: no layout here is empty.
         let start = unsafe { Heap.alloc_zeroed(layout) };
-        let mut block = Self {
-            start,
-            layout,
-            byte: 0,
-        };
+        let mut block = Self { start, layout, byte: 0 };
         block.check(layout.size());
         block.fill(byte);
         block
@@ -84,10 +80,7 @@ fn an_impossible_size_fails_and_loses_nothing() {
         let block = Block::new(Layout::from_size_align(size, 8).unwrap(), 7);
         // SAFETY: the layouts are valid, and the block has its own.
         unsafe {
-            assert!(
-                Heap.alloc(Layout::from_size_align(size, HUGE).unwrap())
-                    .is_null()
-            );
+            assert!(Heap.alloc(Layout::from_size_align(size, HUGE).unwrap()).is_null());
             assert!(Heap.realloc(block.start, block.layout, HUGE).is_null());
         }
         block.free();

@@ -15,14 +15,7 @@ fn words(arguments: &[&CStr], environment: &[&CStr], gap: usize, entry: usize) -
         words.extend(list.iter().map(|text| text.as_ptr() as usize).chain([0]));
     }
     words.resize(words.len() + gap, 0);
-    words.extend([
-        tags::AT_SECURE as usize,
-        0,
-        tags::AT_ENTRY as usize,
-        entry,
-        0,
-        0,
-    ]);
+    words.extend([tags::AT_SECURE as usize, 0, tags::AT_ENTRY as usize, entry, 0, 0]);
     words
 }
 

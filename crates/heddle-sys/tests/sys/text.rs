@@ -36,10 +36,7 @@ fn sizes_are_read_as_people_write_them() {
 
 #[test]
 fn bytes_stay_as_they_are() {
-    assert_eq!(
-        text!["a", &b"\xff"[..], c"c", vec![b'd'], 0usize],
-        b"a\xffcd0"
-    );
+    assert_eq!(text!["a", &b"\xff"[..], c"c", vec![b'd'], 0usize], b"a\xffcd0");
     assert_eq!(c_string(b"\xffa\0b").as_bytes(), b"\xffa");
     assert_eq!(c_string(b"whole").as_bytes(), b"whole");
 }

@@ -13,9 +13,7 @@ const OWNERS: usize = 5;
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let seconds = match &arguments[..] {
-        [seconds] => seconds
-            .to_str()
-            .and_then(|text| text.trim().parse::<u32>().ok()),
+        [seconds] => seconds.to_str().and_then(|text| text.trim().parse::<u32>().ok()),
         _ => None,
     };
     let Some(seconds) = seconds else {
@@ -35,19 +33,14 @@ fn main() -> ExitCode {
     for (kind, (model, flags)) in kinds.into_iter().enumerate() {
         let plugin = block_with(&dir, "kind", model, flags);
         for owner in 0..OWNERS {
-            dir.copy(
-                &plugin,
-                format!("libplugin{}.so", owner * kinds.len() + kind),
-            );
+            dir.copy(&plugin, format!("libplugin{}.so", owner * kinds.len() + kind));
         }
     }
     block_with(&dir, "resident", GlobalDynamic, "");
     dir.library("libthrower.so", "thrower.cc");
 
     let soak = dir.program("soak", "soak.cc").arg(seconds.to_string());
-    let outcome = soak
-        .timeout(u64::from(seconds) + 120)
-        .run(Way::selected()[0]);
+    let outcome = soak.timeout(u64::from(seconds) + 120).run(Way::selected()[0]);
     if outcome.status != 0 {
         eprintln!("{outcome}");
         // Exiting here keeps the folder, for another run of that command.

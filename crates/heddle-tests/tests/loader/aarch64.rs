@@ -46,8 +46,7 @@ fn variant_pcs_functions_alone_are_bound_at_load_time() {
     needs!(Aarch64);
     let dir = Scratch::new("aarch64");
     dir.library("libvariant.so", "variant_pcs.c -DLIBRARY");
-    dir.program("main", "variant_pcs.c -lvariant -Wl,-z,lazy")
-        .both_print("1 0|1 1");
+    dir.program("main", "variant_pcs.c -lvariant -Wl,-z,lazy").both_print("1 0|1 1");
 }
 
 #[test]
@@ -72,8 +71,7 @@ fn the_guards_are_the_kernels_random_bytes() {
     let dir = Scratch::new("aarch64");
     // The second takes a copy relocation of the stack guard.
     for kind in ["-pie -fPIE", "-no-pie -fno-pie"] {
-        dir.program("main", &format!("guards.c -fstack-protector-all {kind}"))
-            .both_print("ok");
+        dir.program("main", &format!("guards.c -fstack-protector-all {kind}")).both_print("ok");
     }
 }
 
@@ -83,9 +81,7 @@ fn libc_picks_the_routines_of_the_named_processor() {
     let dir = Scratch::new("process");
     let run = dir.program("main", "machine.c");
     let choices = ["unknown", "generic", "a64fx", "emag", "kunpeng920"].map(|name| {
-        run.env("GLIBC_TUNABLES", format!("glibc.cpu.name={name}"))
-            .passes_like_stock()
-            .stdout
+        run.env("GLIBC_TUNABLES", format!("glibc.cpu.name={name}")).passes_like_stock().stdout
     });
     assert_ne!(choices[1], choices[3]);
 }
@@ -119,9 +115,6 @@ fn late_tls_can_be_aligned_to_a_whole_page() {
     needs!(Aarch64);
     let dir = Scratch::new("aarch64");
     let source = format!("pages.c -DPAGE={}", auxiliary(&dir, "AT_PAGESZ"));
-    dir.library(
-        "libpages.so",
-        &format!("{source} -DLIBRARY -ftls-model=initial-exec"),
-    );
+    dir.library("libpages.so", &format!("{source} -DLIBRARY -ftls-model=initial-exec"));
     dir.program("main", &source).prints(OK);
 }

@@ -9,12 +9,7 @@ const OPEN_AND_CALL: &str = "call default use_a; open libfixd.so now; call libfi
 fn audited<'a>(dir: &'a Scratch, auditor_flags: &str, events: &str) -> Run<'a> {
     dir.library("auditor.so", &format!("auditor.c {auditor_flags}"));
     node_at(dir, "libs/libfixb.so", "b", "-DLOUD");
-    node_at(
-        dir,
-        "libs/libfixa.so",
-        "a",
-        "-DLOUD -DUSES=is_b -Llibs -lfixb",
-    );
+    node_at(dir, "libs/libfixa.so", "a", "-DLOUD -DUSES=is_b -Llibs -lfixb");
     node_at(dir, "libs/libfixd.so", "d", "-DLOUD");
     bare_script(dir, "script", "-Llibs -lfixa -Wl,-rpath-link,libs")
         .env("LD_LIBRARY_PATH", "libs")
@@ -79,9 +74,7 @@ fn auditors_come_from_the_variable_the_option_and_the_program() {
     assert_reports(&run.env("LD_AUDIT", "./auditor.so::./second.so"), both);
     assert_reports(&run.loader_options(["--audit", "./second.so"]), "2:preinit");
     let marked = bare_script(&dir, "marked", "-Wl,--audit,./second.so");
-    marked
-        .env("EVENTS", "preinit")
-        .both_print("2:preinit program");
+    marked.env("EVENTS", "preinit").both_print("2:preinit program");
 }
 
 #[test]

@@ -141,11 +141,7 @@ fn truncated_files_are_refused() {
     let sound = victim.sound.clone();
     let end = victim.segments(PT_LOAD).last().unwrap().end;
     let edges = [1, 4, 63, 64, 65, 4095, 4096, 4097, 8192, end - 1];
-    for length in (0..end)
-        .step_by(211)
-        .chain(edges)
-        .filter(|&length| length < end)
-    {
+    for length in (0..end).step_by(211).chain(edges).filter(|&length| length < end) {
         victim.add(format!("{length} bytes"), &sound[..length]);
     }
     victim.assert_each(refused_by_name);
@@ -156,18 +152,8 @@ fn files_of_the_wrong_kind_are_refused() {
     needs!(Native);
     let mut victim = Victim::new("");
     // Magic, class, byte order, version, ABI, type (twice), machine, header size and count.
-    let fields = [
-        (1, b'X'),
-        (4, 1),
-        (5, 2),
-        (6, 2),
-        (7, 9),
-        (16, 1),
-        (16, 4),
-        (18, 21),
-        (54, 32),
-        (56, 0),
-    ];
+    let fields =
+        [(1, b'X'), (4, 1), (5, 2), (6, 2), (7, 9), (16, 1), (16, 4), (18, 21), (54, 32), (56, 0)];
     for (at, byte) in fields {
         victim.overwrite(at, &[byte]);
     }
@@ -179,12 +165,7 @@ fn files_of_the_wrong_kind_are_refused() {
     let folder = victim.case("a folder");
     fs::create_dir(victim.dir.path(folder)).unwrap();
     let fifo = victim.case("a FIFO");
-    victim
-        .dir
-        .command("/usr/bin/mkfifo")
-        .arg(fifo)
-        .stock()
-        .assert_success();
+    victim.dir.command("/usr/bin/mkfifo").arg(fifo).stock().assert_success();
     for target in ["/dev/zero", "libvictim.so", "absent"] {
         let link = victim.case(format!("a link to {target}"));
         std::os::unix::fs::symlink(target, victim.dir.path(link)).unwrap();
@@ -232,18 +213,12 @@ fn damaged_sysv_hash_and_packed_relocation_tables() {
 fn a_failed_dlopen_leaves_nothing_behind() {
     needs!(Native);
     let dir = Scratch::new("bad_files");
-    dir.library(
-        "libheavy.so",
-        "heavy.c -DSIZE=(1<<20) -Wl,-soname,libheavy.so",
-    );
+    dir.library("libheavy.so", "heavy.c -DSIZE=(1<<20) -Wl,-soname,libheavy.so");
     dir.library("libheaviest.so", "heavy.c -DSIZE=(7<<19)");
     dir.library("libtoo_heavy.so", "heavy.c -DSIZE=(64<<20)");
     let versioned = |release| {
         let map = format!("-Wl,--version-script=@/../linking/v{release}.map");
-        dir.library(
-            "libv.so",
-            &format!("../linking/versioned.c -DRELEASE={release} {map}"),
-        )
+        dir.library("libv.so", &format!("../linking/versioned.c -DRELEASE={release} {map}"))
     };
     versioned(2);
     node(&dir, "gone", "");
@@ -261,10 +236,7 @@ fn a_failed_dlopen_leaves_nothing_behind() {
     }
     versioned(1);
     fs::remove_file(dir.path("libgone.so")).unwrap();
-    dir.write(
-        "libcut.so",
-        &fs::read(dir.path("libcut.so")).unwrap()[..2000],
-    );
+    dir.write("libcut.so", &fs::read(dir.path("libcut.so")).unwrap()[..2000]);
     run.prints("ok\n");
 }
 
@@ -284,10 +256,7 @@ fn a_chain_5000_deep_loads_on_a_small_stack() {
         let name = |index| format!("link{index:04}");
         let names = [("linkSSSS", name(index)), ("linkNNNN", name(index + 1))];
         let template = if index + 1 < LENGTH { &inner } else { &last };
-        dir.write(
-            format!("chain/lib{}.so", name(index)),
-            renamed(template, &names),
-        );
+        dir.write(format!("chain/lib{}.so", name(index)), renamed(template, &names));
     }
     for run in [opening, linked.limit("stack", 128 << 10)] {
         run.env("LD_LIBRARY_PATH", "chain").prints("finished\n");

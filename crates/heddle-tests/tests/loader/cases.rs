@@ -54,10 +54,7 @@ fn fork_during_phdr_walk() {
 #[test]
 fn initial_exec_after_dynamic_use() {
     let dir = case("initial-exec-after-dynamic-use");
-    dir.library(
-        "libruntime.so",
-        "runtime.c -ftls-model=global-dynamic -Wl,-soname,libruntime.so",
-    );
+    dir.library("libruntime.so", "runtime.c -ftls-model=global-dynamic -Wl,-soname,libruntime.so");
     dir.library("libclient.so", "client.c -lruntime");
     check(&dir, "main.c");
 }

@@ -17,20 +17,14 @@ fn options_steer_the_search() {
     for name in ["option", "variable", "built"] {
         node_at(&dir, &format!("{name}/libx.so"), name, "");
     }
-    node(
-        &dir,
-        "a",
-        "-Lbuilt -lx -Wl,--disable-new-dtags,-rpath,built",
-    );
+    node(&dir, "a", "-Lbuilt -lx -Wl,--disable-new-dtags,-rpath,built");
     let run = bare_script(&dir, "script", "").env("LD_LIBRARY_PATH", "variable");
     run.loader_options(["--library-path", "absent:option"])
         .steps("open libx.so now; call libx.so who")
         .both_print("option");
     let through_a = run.steps("open ./liba.so now; call ./liba.so next_a");
     through_a.both_print("built");
-    through_a
-        .loader_options(["--inhibit-rpath", "other:./liba.so"])
-        .both_print("variable");
+    through_a.loader_options(["--inhibit-rpath", "other:./liba.so"]).both_print("variable");
     run.loader_options(["--preload", "option/libx.so built/libx.so"])
         .env("LD_PRELOAD", "variable/libx.so")
         .steps("call default who; call default next_variable; call default next_option")
@@ -41,12 +35,8 @@ fn options_steer_the_search() {
 fn the_program_gets_its_own_arguments_and_environment() {
     needs!(SystemLibc);
     let dir = Scratch::new("linking");
-    loader(&dir, "--argv0 renamed /bin/sh -c")
-        .arg("echo $0")
-        .both_print("renamed");
-    loader(&dir, "--inhibit-cache /bin/echo --list --help")
-        .arg("")
-        .both_print("--list --help ");
+    loader(&dir, "--argv0 renamed /bin/sh -c").arg("echo $0").both_print("renamed");
+    loader(&dir, "--inhibit-cache /bin/echo --list --help").arg("").both_print("--list --help ");
     let stock = loader(&dir, "--library-path x --preload libm.so.6 /usr/bin/env")
         .env("GLIBC_TUNABLES", "glibc.malloc.perturb=1:no.such=2")
         .passes_like_stock();
@@ -60,13 +50,9 @@ fn verify_tells_programs_from_libraries_and_the_rest() {
     dir.compile("static", "user.c -static");
     node(&dir, "a", "");
     dir.write("text", "not ELF");
-    for (file, status) in [
-        ("dynamic", 0),
-        ("liba.so", 2),
-        ("static", 1),
-        ("text", 1),
-        ("absent", 1),
-    ] {
+    for (file, status) in
+        [("dynamic", 0), ("liba.so", 2), ("static", 1), ("text", 1), ("absent", 1)]
+    {
         let stock = loader(&dir, &format!("--verify ./{file}")).same_as_stock();
         assert_eq!(stock.status, status, "{stock}");
     }
@@ -90,8 +76,7 @@ fn mistakes_are_reported() {
         let run = loader(&dir, file);
         // The stock loader has words for only a few error numbers.
         run.same_view(|outcome| outcome.stderr.replace("Error 21", "Is a directory"));
-        run.stock()
-            .assert_fails(127, &["error while loading shared libraries"]);
+        run.stock().assert_fails(127, &["error while loading shared libraries"]);
     }
     for (words, phrase) in [
         ("--inhibit-cache", "missing program name"),
@@ -210,12 +195,7 @@ fn debugged(dir: &Scratch) -> Run<'_> {
 fn ld_debug_traces_libraries_files_and_bindings() {
     let dir = Scratch::new("linking");
     let run = debugged(&dir);
-    let libs = [
-        "find library=",
-        "trying file=./lib",
-        "init: ./lib",
-        "fini: ./lib",
-    ];
+    let libs = ["find library=", "trying file=./lib", "init: ./lib", "fini: ./lib"];
     for (topics, phrases) in [
         ("libs", &libs[..]),
         ("files", &["needed by ./", "dynamically loaded by"]),
@@ -234,22 +214,14 @@ fn ld_debug_statistics_help_and_output_file() {
     let run = debugged(&dir);
     for outcome in run.env("LD_DEBUG", "statistics").heddle() {
         outcome.assert_prints("a\n");
-        assert!(
-            outcome.stderr.contains("number of relocations:"),
-            "{outcome}"
-        );
+        assert!(outcome.stderr.contains("number of relocations:"), "{outcome}");
     }
     for outcome in run.env("LD_DEBUG", "help").heddle() {
         let text = &outcome.assert_success().stdout;
-        assert!(
-            text.contains("bindings") && !text.ends_with("\na\n"),
-            "{outcome}"
-        );
+        assert!(text.contains("bindings") && !text.ends_with("\na\n"), "{outcome}");
     }
     dir.write("logs/.keep", "");
-    let logged = run
-        .env("LD_DEBUG", "files")
-        .env("LD_DEBUG_OUTPUT", "logs/log");
+    let logged = run.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", "logs/log");
     let runs = logged.heddle();
     assert!(runs.iter().all(|outcome| outcome.stderr.is_empty()));
     let logs = fs::read_dir(dir.path("logs")).unwrap();
@@ -262,11 +234,8 @@ fn ld_show_auxv_prints_the_vector() {
     let dir = Scratch::new("linking");
     let run = script(&dir, "").env("LD_SHOW_AUXV", "1");
     let view = run.same_view(|outcome| {
-        let steady = |line: &&str| {
-            ["AT_PAGESZ", "AT_UID", "AT_SECURE"]
-                .iter()
-                .any(|n| line.starts_with(n))
-        };
+        let steady =
+            |line: &&str| ["AT_PAGESZ", "AT_UID", "AT_SECURE"].iter().any(|n| line.starts_with(n));
         outcome.stdout.lines().filter(steady).collect()
     });
     assert!(view.contains("AT_PAGESZ:"), "{view}");

@@ -29,24 +29,17 @@ fn with_cxx(dir: Scratch) -> Scratch {
 }
 
 fn namespaces<'a>(dir: &'a Scratch, scenario: &str) -> Run<'a> {
-    dir.program("main", "namespaces.c -fno-builtin")
-        .arg(scenario)
+    dir.program("main", "namespaces.c -fno-builtin").arg(scenario)
 }
 
 fn interface<'a>(dir: &'a Scratch, scenario: &str) -> Run<'a> {
-    dir.program("main", "interface.c -fno-builtin -rdynamic")
-        .arg(scenario)
+    dir.program("main", "interface.c -fno-builtin -rdynamic").arg(scenario)
 }
 
 /// Runs `rounds` of opening and closing, and watches memory where the platform allows.
 #[track_caller]
 fn assert_given_back(dir: Scratch, sources: &str, rounds: usize) {
-    let library = block_with(
-        &dir,
-        "guest",
-        InitialExec,
-        &format!("{sources} -DZEROS=65536"),
-    );
+    let library = block_with(&dir, "guest", InitialExec, &format!("{sources} -DZEROS=65536"));
     let watch = Need::Native.is_met().then_some("watch memory");
     namespaces(&dir, "given_back")
         .arg(library)
@@ -90,13 +83,7 @@ fn a_failed_dlmopen_keeps_nothing() {
 fn libc_works_on_the_hosts_threads() {
     let dir = folder();
     let main = namespaces(&dir, "on_host_threads");
-    for job in [
-        "use_ctype",
-        "use_locale",
-        "use_stdio",
-        "use_malloc",
-        "know_of_threads",
-    ] {
+    for job in ["use_ctype", "use_locale", "use_stdio", "use_malloc", "know_of_threads"] {
         main.arg(job).prints(OK);
     }
 }
@@ -156,25 +143,15 @@ fn gdb_sees_their_libraries() {
     needs!(SystemLibc);
     let dir = folder();
     let _ = namespaces(&dir, "debugged");
-    let commands = [
-        "set breakpoint pending on",
-        "break say",
-        "run",
-        "info sharedlibrary",
-        "backtrace",
-    ];
+    let commands =
+        ["set breakpoint pending on", "break say", "run", "info sharedlibrary", "backtrace"];
     let gdb = dir.command("/usr/bin/gdb").args(["-nx", "-batch"]);
     let gdb = gdb.args(commands.into_iter().flat_map(|command| ["-ex", command]));
-    for outcome in gdb
-        .args(["--args", "./main", "debugged"])
-        .only(&[Way::Mounted])
-        .timeout(90)
-        .heddle()
+    for outcome in
+        gdb.args(["--args", "./main", "debugged"]).only(&[Way::Mounted]).timeout(90).heddle()
     {
-        let listed = outcome
-            .stdout
-            .lines()
-            .filter(|l| l.starts_with("0x") && l.ends_with("libguest.so"));
+        let listed =
+            outcome.stdout.lines().filter(|l| l.starts_with("0x") && l.ends_with("libguest.so"));
         assert_eq!(listed.count(), 20, "{outcome}");
         assert!(outcome.stdout.contains("#0  say (line="), "{outcome}");
     }
@@ -183,18 +160,13 @@ fn gdb_sees_their_libraries() {
 /// A folder whose `libclient.so` needs whichever `libversion.so` the search path has.
 fn folder_with_client() -> Scratch {
     let dir = with_versions(folder());
-    dir.bare_library(
-        "libclient.so",
-        "client.c -Lv1 -lversion -Wl,-soname,libclient.so",
-    );
+    dir.bare_library("libclient.so", "client.c -Lv1 -lversion -Wl,-soname,libclient.so");
     dir
 }
 
 #[test]
 fn each_has_its_own_search_path() {
-    interface(&folder_with_client(), "search_path")
-        .env("LD_LIBRARY_PATH", "v3")
-        .prints(OK);
+    interface(&folder_with_client(), "search_path").env("LD_LIBRARY_PATH", "v3").prints(OK);
 }
 
 #[test]
@@ -240,9 +212,7 @@ fn the_hosts_libc_can_be_shared_under_a_preloaded_allocator() {
     needs!(SystemLibc);
     let dir = folder();
     for (scenario, output) in [("shared_libc", GUEST_SPEAKS), ("own_libc", OK)] {
-        interface(&dir, scenario)
-            .env("LD_PRELOAD", "libjemalloc.so.2")
-            .prints(output);
+        interface(&dir, scenario).env("LD_PRELOAD", "libjemalloc.so.2").prints(output);
     }
 }
 
@@ -261,10 +231,7 @@ fn memory_does_not_grow_with_namespaces_or_threads_that_have_gone() {
         for outcome in main.args(arguments.split(' ')).heddle() {
             let growth = outcome.numbers();
             println!("{arguments}: {growth:?}");
-            assert!(
-                growth[0] < 1024 && growth[1] < 8 && growth[2] < 512,
-                "{outcome}"
-            );
+            assert!(growth[0] < 1024 && growth[1] < 8 && growth[2] < 512, "{outcome}");
         }
     }
 }
@@ -272,9 +239,7 @@ fn memory_does_not_grow_with_namespaces_or_threads_that_have_gone() {
 #[test]
 fn the_last_handle_may_be_to_a_library_that_libc_opened_too() {
     needs!(SystemLibc);
-    landlord(&Scratch::new("compartments"))
-        .arg("last_handle_is_also_libcs")
-        .prints(OK);
+    landlord(&Scratch::new("compartments")).arg("last_handle_is_also_libcs").prints(OK);
 }
 
 #[test]
@@ -314,10 +279,7 @@ fn later_threads_follow_its_locale() {
         .timeout(90)
         .stock()
         .assert_success();
-    landlord(&dir)
-        .arg("locale")
-        .env("LOCPATH", dir.root())
-        .prints(OK);
+    landlord(&dir).arg("locale").env("LOCPATH", dir.root()).prints(OK);
 }
 
 #[test]

@@ -63,11 +63,8 @@ fn noload_loads_nothing_and_counts_as_an_open() {
 
 #[test]
 fn nodelete_keeps_a_library_and_its_dependencies() {
-    let dir = nodes(&[
-        ("b", "-DLOUD"),
-        ("a", "-DLOUD -lb"),
-        ("marked", "-DLOUD -lb -Wl,-z,nodelete"),
-    ]);
+    let dir =
+        nodes(&[("b", "-DLOUD"), ("a", "-DLOUD -lb"), ("marked", "-DLOUD -lb -Wl,-z,nodelete")]);
     let run = script(&dir, "");
     run.steps("open liba.so now; open liba.so now,nodelete; close liba.so; close liba.so")
         .steps("mapped libb.so; open liba.so now")
@@ -81,13 +78,11 @@ fn nodlopen_and_programs_are_refused() {
     let dir = nodes(&[("a", "-Wl,-z,nodlopen")]);
     let _ = dir.program("pie", "../bad_files/user.c -pie -fPIE");
     let _ = dir.program("fixed", "../bad_files/user.c -no-pie");
-    script(&dir, "")
-        .steps("open liba.so now; open ./pie now; open ./fixed now")
-        .both_print(
-            "liba.so: shared object cannot be dlopen()ed|\
+    script(&dir, "").steps("open liba.so now; open ./pie now; open ./fixed now").both_print(
+        "liba.so: shared object cannot be dlopen()ed|\
              ./pie: cannot dynamically load position-independent executable|\
              ./fixed: cannot dynamically load executable",
-        );
+    );
 }
 
 #[test]
@@ -112,19 +107,15 @@ fn a_binding_keeps_its_definition_loaded() {
     let dir = nodes(&[("a", "-DLOUD"), ("b", "-DLOUD -DUSES=is_a")]);
     let run = script(&dir, "").steps("open liba.so lazy,global");
     let then = "close liba.so; call libb.so use_b; close libb.so; mapped liba.so";
-    run.steps("open libb.so now")
-        .steps(then)
-        .both_print("+a|+b|a|-b|-a|gone");
+    run.steps("open libb.so now").steps(then).both_print("+a|+b|a|-b|-a|gone");
     run.steps("open libb.so lazy; call libb.so use_b")
         .steps(then)
         .both_print("+a|+b|a|a|-b|-a|gone");
     run.steps("open libb.so lazy; call libb.so default_b")
         .steps(then)
         .both_print("+a|+b|a|a|-b|-a|gone");
-    run.steps("open libb.so lazy; close liba.so; mapped liba.so")
-        .both_print("+a|+b|-a|gone|-b");
-    run.steps("call default who; close liba.so; mapped liba.so")
-        .both_print("+a|a|mapped|-a");
+    run.steps("open libb.so lazy; close liba.so; mapped liba.so").both_print("+a|+b|-a|gone|-b");
+    run.steps("call default who; close liba.so; mapped liba.so").both_print("+a|a|mapped|-a");
 }
 
 #[test]
@@ -133,9 +124,7 @@ fn a_file_replaced_between_opens_is_read_again() {
     node_at(&dir, "old/libx.so", "old", "");
     node_at(&dir, "new/libx.so", "new", "");
     let ask = "open ./libx.so now; call ./libx.so who; close ./libx.so";
-    script(&dir, "")
-        .steps(&format!("chdir old; {ask}; chdir ../new; {ask}"))
-        .both_print("old|new");
+    script(&dir, "").steps(&format!("chdir old; {ask}; chdir ../new; {ask}")).both_print("old|new");
 }
 
 #[test]
@@ -145,8 +134,7 @@ fn exceptions_and_cancellation_unwind_through_plugins() {
     dir.library("libthrower.so", "thrower.cc");
     dir.library("libthrower2.so", "thrower.cc -O0");
     let round = "~local|thrown|~local|thrown|~cancelled|~global";
-    dir.program("main", "catcher.cc")
-        .both_print(&format!("{round}|{round}|~thread_local|~global"));
+    dir.program("main", "catcher.cc").both_print(&format!("{round}|{round}|~thread_local|~global"));
 }
 
 #[test]

@@ -10,12 +10,8 @@ fn examples(folder: &str) -> Scratch {
 fn python_loads_jemalloc_while_threads_run() {
     needs!(SystemLibc);
     let dir = examples("");
-    let python = dir
-        .command("/usr/bin/python3")
-        .arg(dir.source("jemalloc_threads.py"));
-    python
-        .stock()
-        .assert_fails(1, &["cannot allocate memory in static TLS block"]);
+    let python = dir.command("/usr/bin/python3").arg(dir.source("jemalloc_threads.py"));
+    python.stock().assert_fails(1, &["cannot allocate memory in static TLS block"]);
     python.prints(
         "32 threads are running on 256 KiB stacks\n\
          loaded libjemalloc.so.2\n\

@@ -7,9 +7,7 @@ use std::os::unix::fs::MetadataExt;
 fn only_heddle_passes_for_heddle() {
     let dir = Scratch::new("harness");
     let inode = loader().metadata().unwrap().ino();
-    let probe = dir
-        .program("probe", "which_loader.c")
-        .arg(inode.to_string());
+    let probe = dir.program("probe", "which_loader.c").arg(inode.to_string());
     probe.stock().assert_prints("another loader\n");
     probe.prints("heddle\n");
 }

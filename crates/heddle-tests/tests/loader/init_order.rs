@@ -26,9 +26,8 @@ fn templates(dir: &Scratch) -> Vec<Vec<u8>> {
 /// Writes a random graph into `folder`. Without `cycles`, edges lead only to higher numbers.
 fn graph(dir: &Scratch, templates: &[Vec<u8>], folder: &str, random: &mut Random, cycles: bool) {
     for node in 0..NODES {
-        let mut choices: Vec<_> = (0..NODES)
-            .filter(|&other| other > node || (cycles && other < node))
-            .collect();
+        let mut choices: Vec<_> =
+            (0..NODES).filter(|&other| other > node || (cycles && other < node)).collect();
         let count = random.below(templates.len()).min(choices.len());
         let mut names = vec![("nodeS", format!("node{node}"))];
         for placeholder in &PLACEHOLDERS[..count] {
@@ -106,14 +105,8 @@ fn random_graphs_with_cycles_opened_and_closed() {
 fn every_kind_of_constructor_has_its_turn() {
     let dir = Scratch::new("linking");
     let phases = |name| format!("phases.c -DNAME=\"{name}\" -Wl,-init,old_init,-fini,old_fini");
-    dir.library(
-        "libearly.so",
-        &format!("{} -Wl,-Bsymbolic", phases("linked")),
-    );
-    dir.library(
-        "liblate.so",
-        &format!("{} -Wl,-Bsymbolic", phases("opened")),
-    );
+    dir.library("libearly.so", &format!("{} -Wl,-Bsymbolic", phases("linked")));
+    dir.library("liblate.so", &format!("{} -Wl,-Bsymbolic", phases("opened")));
     let stock = script(&dir, &format!("{} -DPROGRAM -learly", phases("program")))
         .steps("open liblate.so now; close liblate.so; open liblate.so now; say exit")
         .passes_like_stock();

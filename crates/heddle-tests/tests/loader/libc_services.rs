@@ -17,10 +17,7 @@ fn tunables_mask_cpu_features() {
     let dir = Scratch::new("process");
     let run = dir.program("main", "machine.c");
     let unmasked = run.stock().stdout;
-    for mask in [
-        "-AVX2,-SSE4_2",
-        "-AVX512F,-AVX2,-AVX,-FMA,-SSE4_1,-SSSE3,-ERMS",
-    ] {
+    for mask in ["-AVX2,-SSE4_2", "-AVX512F,-AVX2,-AVX,-FMA,-SSE4_1,-SSSE3,-ERMS"] {
         let masked = run.env("GLIBC_TUNABLES", format!("glibc.cpu.hwcaps={mask}"));
         assert_ne!(masked.passes_like_stock().stdout, unmasked);
     }
@@ -30,10 +27,7 @@ fn tunables_mask_cpu_features() {
 fn the_vdso_tells_the_time() {
     needs!(Native);
     let dir = Scratch::new("process");
-    let stock = dir
-        .program("main", "kernel.c")
-        .arg("vdso")
-        .passes_like_stock();
+    let stock = dir.program("main", "kernel.c").arg("vdso").passes_like_stock();
     assert!(stock.stdout.ends_with("linux-vdso.so.1\nok\n"), "{stock}");
 }
 
@@ -51,10 +45,7 @@ fn rseq_is_registered_unless_turned_off() {
 fn the_main_thread_is_set_up() {
     needs!(Native);
     let dir = Scratch::new("process");
-    let stock = dir
-        .program("main", "kernel.c")
-        .arg("start")
-        .passes_like_stock();
+    let stock = dir.program("main", "kernel.c").arg("start").passes_like_stock();
     assert!(stock.stdout.starts_with("./main main\n"), "{stock}");
 }
 
@@ -82,9 +73,7 @@ fn iconv_loads_and_unloads_its_modules() {
 fn cancellation_loads_the_unwinder() {
     needs!(Unwinder);
     let dir = Scratch::new("process");
-    dir.program("main", "services.c")
-        .arg("cancel")
-        .both_print("cleaned up");
+    dir.program("main", "services.c").arg("cancel").both_print("cleaned up");
 }
 
 #[test]
@@ -95,12 +84,7 @@ fn malloc_is_tuned_by_tunables_and_by_its_own_variables() {
     run.both_print("fill=0 mapped=1 padded=0 one_arena=0");
     for (variable, tunable, value, effect) in [
         ("MALLOC_PERTURB_", "perturb", "0x55", "fill=170"),
-        (
-            "MALLOC_MMAP_THRESHOLD_",
-            "mmap_threshold",
-            "4000000",
-            "mapped=0",
-        ),
+        ("MALLOC_MMAP_THRESHOLD_", "mmap_threshold", "4000000", "mapped=0"),
         ("MALLOC_MMAP_MAX_", "mmap_max", "0", "mapped=0"),
         ("MALLOC_TOP_PAD_", "top_pad", "16777216", "padded=1"),
         ("MALLOC_ARENA_MAX", "arena_max", "1", "one_arena=1"),
@@ -129,10 +113,7 @@ fn tunables_as_people_type_them() {
         (" glibc.malloc.perturb=1", 0),
     ] {
         let stock = run.env("GLIBC_TUNABLES", value).passes_like_stock();
-        assert!(
-            stock.stdout.starts_with(&format!("fill={fill} ")),
-            "{stock}"
-        );
+        assert!(stock.stdout.starts_with(&format!("fill={fill} ")), "{stock}");
     }
     let both = run.env("MALLOC_PERTURB_", "1");
     let both = both.env("GLIBC_TUNABLES", "glibc.malloc.perturb=2");

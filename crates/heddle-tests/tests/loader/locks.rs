@@ -9,19 +9,13 @@ fn folder() -> Scratch {
     let dir = Scratch::new("locks");
     block(&dir, "block", GlobalDynamic, 100);
     for id in 0..3 {
-        dir.library(
-            &format!("libhooked{id}.so"),
-            &format!("hooked.c -fexceptions -DID={id}"),
-        );
+        dir.library(&format!("libhooked{id}.so"), &format!("hooked.c -fexceptions -DID={id}"));
     }
     dir
 }
 
 fn program<'a>(dir: &'a Scratch, source: &str) -> Run<'a> {
-    dir.program(
-        "main",
-        &format!("{source} -rdynamic -fno-builtin -Wl,-z,lazy"),
-    )
+    dir.program("main", &format!("{source} -rdynamic -fno-builtin -Wl,-z,lazy"))
 }
 
 /// The errands of errands.h that this platform can run.
@@ -49,10 +43,7 @@ fn errands() -> Vec<&'static str> {
 #[track_caller]
 fn assert_may_join_any_worker(dir: &Scratch, place: &str, except: &[&str]) {
     let main = program(dir, "waiting.c");
-    for errand in errands()
-        .into_iter()
-        .filter(|errand| !except.contains(errand))
-    {
+    for errand in errands().into_iter().filter(|errand| !except.contains(errand)) {
         main.args([place, errand, "join"]).prints(OK);
     }
 }
@@ -94,10 +85,7 @@ fn an_ifunc_resolver_may_join_any_worker() {
 fn a_start_up_constructor_may_join_a_worker() {
     let dir = folder();
     let library = dir.library("libstartup.so", "startup.c");
-    program(&dir, "waiting.c")
-        .arg("start_up")
-        .env("LD_PRELOAD", library)
-        .prints(OK);
+    program(&dir, "waiting.c").arg("start_up").env("LD_PRELOAD", library).prints(OK);
 }
 
 #[track_caller]
@@ -105,8 +93,7 @@ fn assert_may_wait_by(manners: &[&str]) {
     let dir = folder();
     let main = program(&dir, "waiting.c");
     for manner in manners {
-        main.args(["constructor", "run_a_constructor", manner])
-            .prints(OK);
+        main.args(["constructor", "run_a_constructor", manner]).prints(OK);
     }
 }
 
@@ -141,9 +128,7 @@ fn slow_constructors_and_destructors_keep_their_turn() {
 
 #[test]
 fn quick_constructors_and_destructors_take_turns() {
-    program(&folder(), "turns.c")
-        .args(["no_lost_update", "yield", "3", "200"])
-        .prints(OK);
+    program(&folder(), "turns.c").args(["no_lost_update", "yield", "3", "200"]).prints(OK);
 }
 
 #[test]
@@ -176,16 +161,12 @@ fn a_cycle_of_waiting_constructors_is_broken() {
 
 #[test]
 fn constructors_may_open_themselves_and_others() {
-    program(&folder(), "turns.c")
-        .arg("nested")
-        .passes_like_stock();
+    program(&folder(), "turns.c").arg("nested").passes_like_stock();
 }
 
 #[test]
 fn exit_does_not_wait_for_a_stuck_constructor() {
-    program(&folder(), "turns.c")
-        .arg("exit_during_constructor")
-        .prints(OK);
+    program(&folder(), "turns.c").arg("exit_during_constructor").prints(OK);
 }
 
 #[test]
@@ -205,10 +186,7 @@ fn an_unload_that_meets_a_walk_is_finished_later() {
 fn a_phdr_callback_may_use_the_loader() {
     let dir = folder();
     let main = program(&dir, "walks.c");
-    for errand in errands()
-        .into_iter()
-        .filter(|&errand| errand != "exit_thread")
-    {
+    for errand in errands().into_iter().filter(|&errand| errand != "exit_thread") {
         main.args(["errand_in_callback", errand]).prints(OK);
     }
 }
@@ -242,9 +220,7 @@ fn escaping_a_phdr_callback_leaves_no_lock_held() {
 #[test]
 fn malloc_may_take_backtraces() {
     needs!(Unwinder);
-    program(&folder(), "profiler.c")
-        .arg("backtraces")
-        .prints(OK);
+    program(&folder(), "profiler.c").arg("backtraces").prints(OK);
 }
 
 #[test]
@@ -283,19 +259,14 @@ fn fork_while_another_thread_is_inside_the_loader() {
 #[test]
 fn fork_at_any_moment() {
     needs!(Native);
-    program(&folder(), "forks.c")
-        .arg("at_any_moment")
-        .timeout(60)
-        .prints(OK);
+    program(&folder(), "forks.c").arg("at_any_moment").timeout(60).prints(OK);
 }
 
 #[test]
 fn a_walk_does_not_hold_back_a_closed_librarys_static_tls() {
     let dir = Scratch::new("locks");
     block(&dir, "big", InitialExec, 3 * MIB);
-    program(&dir, "races.c")
-        .arg("reopen_during_walk")
-        .prints(OK);
+    program(&dir, "races.c").arg("reopen_during_walk").prints(OK);
 }
 
 #[test]
@@ -308,16 +279,12 @@ fn a_library_goes_once_a_thread_local_from_its_destructor_has() {
 
 #[test]
 fn a_phdr_callback_may_open_a_library_whose_constructor_waits_to_walk() {
-    program(&folder(), "races.c")
-        .arg("callback_opens_what_waits_to_walk")
-        .prints(OK);
+    program(&folder(), "races.c").arg("callback_opens_what_waits_to_walk").prints(OK);
 }
 
 #[test]
 fn a_constructor_may_join_a_thread_that_opens_the_same_library() {
-    program(&folder(), "races.c")
-        .arg("constructor_joins_its_own_opener")
-        .prints(OK);
+    program(&folder(), "races.c").arg("constructor_joins_its_own_opener").prints(OK);
 }
 
 #[test]

@@ -21,10 +21,7 @@ fn they_agree_for_every_length_and_overlap() {
             assert_eq!(bytes, expected, "move {length} from {from} to {to}");
 
             let order = ours::memcmp(start.add(from), start.add(to), length);
-            assert_eq!(
-                order.cmp(&0),
-                expected[from..][..length].cmp(&expected[to..][..length])
-            );
+            assert_eq!(order.cmp(&0), expected[from..][..length].cmp(&expected[to..][..length]));
 
             expected[from..][..length].fill(to as u8 | 1);
             ours::memset(start.add(from), to as i32 | 1, length);

@@ -87,9 +87,7 @@ fn perl() {
         my @threads = map { threads->create(sub { require Digest::SHA;
             length(Digest::SHA::sha256_hex($_[0])) + floor($_[0] / 2) }, $_) } 1..4;
         print sum(map { $_->join } @threads), "\n";"#;
-    mounted(&dir, "perl")
-        .args(["-e", program])
-        .both_print("260");
+    mounted(&dir, "perl").args(["-e", program]).both_print("260");
 }
 
 #[test]
@@ -117,9 +115,7 @@ for method in 'fork', 'spawn':
     with multiprocessing.get_context(method).Pool(2) as pool:
         print(sum(pool.map(math.factorial, range(6))))
 print(ctypes.CDLL('libc.so.6').abs(-4))";
-    mounted(&dir, "python3")
-        .args(["-c", program])
-        .both_print("secret|315|154|154|4");
+    mounted(&dir, "python3").args(["-c", program]).both_print("secret|315|154|154|4");
 }
 
 #[test]
@@ -131,9 +127,7 @@ fn node() {
             zlib.gzip('woven', (_, packed) =>
                 require('worker_threads').parentPort.postMessage(zlib.gunzipSync(packed) + ''))`;
         for (const _ of [1, 2]) new Worker(work, { eval: true }).on('message', console.log);";
-    mounted(&dir, "node")
-        .args(["-e", program])
-        .both_print("woven|woven");
+    mounted(&dir, "node").args(["-e", program]).both_print("woven|woven");
 }
 
 #[test]
@@ -200,16 +194,9 @@ fn gdb() {
         show,
     ];
     let run = mounted(&dir, "gdb").steps("-nx -batch ./debugged");
-    let run = live
-        .iter()
-        .fold(run, |run, command| run.args(["-ex", command]));
-    let view = run.same_view(|outcome| {
-        outcome
-            .stdout
-            .lines()
-            .filter(|l| l.starts_with('='))
-            .collect()
-    });
+    let run = live.iter().fold(run, |run, command| run.args(["-ex", command]));
+    let view =
+        run.same_view(|outcome| outcome.stdout.lines().filter(|l| l.starts_with('=')).collect());
     assert_eq!(view, "=42 7=8=2=42 7");
 }
 

@@ -142,10 +142,8 @@ fn stacks_are_executable_only_when_a_library_asks() {
     node(&dir, "plain", "");
     node(&dir, "exec", "-Wl,-z,execstack");
     let run = dir.program("main", "stacks.c");
-    run.arg("./libplain.so")
-        .both_print("main rw-|early rw-|main rw-|cached rw-|old rw-");
-    run.arg("./libexec.so")
-        .both_print("main rw-|early rw-|main rwx|cached rwx|old rwx");
+    run.arg("./libplain.so").both_print("main rw-|early rw-|main rw-|cached rw-|old rw-");
+    run.arg("./libexec.so").both_print("main rw-|early rw-|main rwx|cached rwx|old rwx");
     for flags in ["-Wl,--no-as-needed -lexec", "-Wl,-z,execstack"] {
         dir.program("main", &format!("stacks.c {flags}"))
             .arg("./libplain.so")

@@ -18,9 +18,7 @@ fn only_error(outcome: &Outcome) -> &str {
 
 fn has_number_in(text: &str, range: Range<usize>) -> bool {
     let words = text.split(|c: char| !c.is_ascii_digit());
-    words
-        .filter_map(|word| word.parse().ok())
-        .any(|number| range.contains(&number))
+    words.filter_map(|word| word.parse().ok()).any(|number| range.contains(&number))
 }
 
 /// Asserts that one `dlopen` fails, naming `library`, and that the value it suggests cures that.
@@ -32,10 +30,7 @@ fn assert_advice_works(run: &Run, library: &str) -> Vec<String> {
         assert!(error.contains(library), "{outcome}");
         let advice = error.split_once(&format!("{VARIABLE}="));
         let (_, advice) = advice.unwrap_or_else(|| panic!("no advice\n{outcome}"));
-        let value: String = advice
-            .chars()
-            .take_while(char::is_ascii_alphanumeric)
-            .collect();
+        let value: String = advice.chars().take_while(char::is_ascii_alphanumeric).collect();
         run.env(VARIABLE, value).run(outcome.way).assert_prints(OK);
         errors.push(error.to_owned());
     }
@@ -56,14 +51,8 @@ fn the_error_gives_the_library_the_sizes_and_a_cure() {
     let libraries = libraries.map(|(stem, zeros)| block(&dir, stem, InitialExec, zeros));
     let main = dir.program("main", "reserve.c").args(libraries);
     for error in assert_advice_works(&main, "libsecond.so") {
-        assert!(
-            has_number_in(&error, 2 * MIB..2 * MIB + KIB),
-            "bytes needed: {error}"
-        );
-        assert!(
-            has_number_in(&error, MIB - 8 * KIB..MIB + 64 * KIB),
-            "bytes free: {error}"
-        );
+        assert!(has_number_in(&error, 2 * MIB..2 * MIB + KIB), "bytes needed: {error}");
+        assert!(has_number_in(&error, MIB - 8 * KIB..MIB + 64 * KIB), "bytes free: {error}");
     }
 }
 
@@ -82,10 +71,7 @@ fn the_cure_allows_for_libraries_that_move_in() {
     let dir = Scratch::new("tls");
     let ordinary = block(&dir, "ordinary", GlobalDynamic, 3 * MIB);
     let needy = block(&dir, "needy", InitialExec, 7 * MIB);
-    assert_advice_works(
-        &dir.program("main", "reserve.c").args([ordinary, needy]),
-        "libneedy.so",
-    );
+    assert_advice_works(&dir.program("main", "reserve.c").args([ordinary, needy]), "libneedy.so");
 }
 
 #[test]
@@ -93,10 +79,7 @@ fn the_error_names_the_dependency_that_does_not_fit() {
     let dir = Scratch::new("tls");
     block(&dir, "needy", InitialExec, 5 * MIB);
     dir.library("libuser.so", "user.c -lneedy");
-    assert_advice_works(
-        &dir.program("main", "reserve.c").arg("./libuser.so"),
-        "libneedy.so",
-    );
+    assert_advice_works(&dir.program("main", "reserve.c").arg("./libuser.so"), "libneedy.so");
 }
 
 #[test]
@@ -105,8 +88,7 @@ fn initial_exec_use_of_a_per_thread_block_has_a_cure() {
     let owner = block(&dir, "global", GlobalDynamic, 5 * MIB);
     dir.library("libuser.so", &format!("user.c {}", InitialExec.flags()));
     assert_advice_works(
-        &dir.program("main", "reserve.c")
-            .args([&owner, "./libuser.so"]),
+        &dir.program("main", "reserve.c").args([&owner, "./libuser.so"]),
         "libglobal.so",
     );
 }
@@ -118,10 +100,7 @@ fn ordinary_libraries_leave_half_of_the_reserve() {
     dir.multiply("libordinary", 30);
     let needy = block(&dir, "needy", InitialExec, 2 * MIB - 8 * KIB);
     let ordinary = (0..30).map(|index| format!("./libordinary{index}.so"));
-    dir.program("main", "reserve.c")
-        .args(ordinary)
-        .arg(needy)
-        .prints(OK);
+    dir.program("main", "reserve.c").args(ordinary).arg(needy).prints(OK);
 }
 
 #[test]
@@ -140,10 +119,7 @@ fn sizes_may_be_spelled_as_people_type_them() {
     let dir = Scratch::new("tls");
     let main = dir.program("main", "reserve.c");
     let sizes: [(usize, &[&str]); 3] = [
-        (
-            64 * MIB,
-            &["64M", "64m", " 64 MiB", "64MB\r", "65536k", "67108864"],
-        ),
+        (64 * MIB, &["64M", "64m", " 64 MiB", "64MB\r", "65536k", "67108864"]),
         (64 * KIB, &["65536", "64K", "64 kib "]),
         (4 * MIB, &["", " "]),
     ];
@@ -151,10 +127,7 @@ fn sizes_may_be_spelled_as_people_type_them() {
         let fits = block(&dir, "fits", InitialExec, bytes / 8 * 7);
         let excess = block(&dir, "excess", InitialExec, bytes / 2);
         for spelling in spellings {
-            for outcome in main
-                .env(VARIABLE, spelling)
-                .args(["untouched", &fits, &excess])
-                .heddle()
+            for outcome in main.env(VARIABLE, spelling).args(["untouched", &fits, &excess]).heddle()
             {
                 assert!(only_error(&outcome).contains("libexcess.so"), "{outcome}");
             }
@@ -167,10 +140,7 @@ fn nonsense_is_refused_by_name() {
     let dir = Scratch::new("tls");
     let main = dir.program("main", "reserve.c");
     let overflows = ["99999999999999999999999", "17179869184G"];
-    for nonsense in ["lots", "-1", "64Q", "M", "4 4M", "64M!"]
-        .iter()
-        .chain(&overflows)
-    {
+    for nonsense in ["lots", "-1", "64Q", "M", "4 4M", "64M!"].iter().chain(&overflows) {
         for outcome in main.env(VARIABLE, nonsense).heddle() {
             outcome.assert_fails(127, &[VARIABLE]);
             assert!(outcome.stdout.is_empty(), "{outcome}");
@@ -181,14 +151,8 @@ fn nonsense_is_refused_by_name() {
 #[test]
 fn ordinary_libraries_need_no_reserve() {
     let dir = Scratch::new("tls");
-    let libraries = [
-        block(&dir, "a", GlobalDynamic, 100 * KIB),
-        block(&dir, "b", Descriptor, 64),
-    ];
-    dir.program("main", "reserve.c")
-        .args(libraries)
-        .env(VARIABLE, "0")
-        .prints(OK);
+    let libraries = [block(&dir, "a", GlobalDynamic, 100 * KIB), block(&dir, "b", Descriptor, 64)];
+    dir.program("main", "reserve.c").args(libraries).env(VARIABLE, "0").prints(OK);
 }
 
 #[test]
@@ -200,10 +164,7 @@ fn strict_overcommit_gets_the_small_reserve() {
     let main = dir.program("main", "open.c").arg(library);
     for (mode, status) in [("0\n", 0), ("2\n", 1)] {
         let setting = dir.write("overcommit_memory", mode);
-        for outcome in main
-            .mount(setting, "/proc/sys/vm/overcommit_memory")
-            .heddle()
-        {
+        for outcome in main.mount(setting, "/proc/sys/vm/overcommit_memory").heddle() {
             outcome.assert_fails(status, &[]);
         }
     }

@@ -13,10 +13,7 @@ fn ten_thousand_live_threads() {
     needs!(Native);
     let dir = Scratch::new("tls");
     block(&dir, "block", InitialExec, 4 * KIB);
-    dir.program("main", "scale.c")
-        .args(["threads", "10000"])
-        .timeout(120)
-        .prints(OK);
+    dir.program("main", "scale.c").args(["threads", "10000"]).timeout(120).prints(OK);
 }
 
 #[test]
@@ -24,11 +21,8 @@ fn a_thousand_tls_libraries() {
     let dir = Scratch::new("tls");
     let main = dir.program("main", "scale.c").args(["libraries", "1000"]);
     // The last two overflow into per-thread blocks half-way.
-    for (model, zeros) in [
-        (InitialExec, 2 * KIB),
-        (GlobalDynamic, 4 * KIB),
-        (Descriptor, 4 * KIB),
-    ] {
+    for (model, zeros) in [(InitialExec, 2 * KIB), (GlobalDynamic, 4 * KIB), (Descriptor, 4 * KIB)]
+    {
         block(&dir, "block", model, zeros);
         dir.multiply("libblock", 1000);
         main.prints(OK);
@@ -41,10 +35,7 @@ fn assert_costs_little_more(heddle: &Run, stock: &Run, bound: i64) {
     for outcome in heddle.heddle() {
         let extra = outcome.numbers()[0] - stock;
         println!("{extra} bytes above stock's {stock}");
-        assert!(
-            extra <= bound,
-            "{extra} bytes above stock's {stock}\n{outcome}"
-        );
+        assert!(extra <= bound, "{extra} bytes above stock's {stock}\n{outcome}");
     }
 }
 

@@ -16,12 +16,7 @@ const RUNPATH: &str = "-Wl,--enable-new-dtags,-rpath,";
 fn places(names: &[&str]) -> Scratch {
     let dir = Scratch::new("linking");
     for name in names {
-        node_at(
-            &dir,
-            &format!("{name}/libx.so"),
-            name,
-            "-Wl,-soname,libx.so",
-        );
+        node_at(&dir, &format!("{name}/libx.so"), name, "-Wl,-soname,libx.so");
     }
     dir
 }
@@ -47,12 +42,8 @@ fn rpath_is_inherited_and_runpath_is_not() {
     let own = format!("-Louter -lx {RUNPATH}own");
     node_at(&dir, "outer/libown.so", "withrunpath", &own);
     let inherits = bare_script(&dir, "inherits", &format!("{RPATH}outer"));
-    inherits
-        .steps("open libplain.so now; call libplain.so is_outer")
-        .both_print("outer");
-    inherits
-        .steps("open libown.so now; call libown.so is_own")
-        .both_print("own");
+    inherits.steps("open libplain.so now; call libplain.so is_outer").both_print("outer");
+    inherits.steps("open libown.so now; call libown.so is_own").both_print("own");
     bare_script(&dir, "direct", &format!("{RUNPATH}outer"))
         .steps("open libplain.so now")
         .both_print("libx.so: cannot open shared object file: No such file or directory");
@@ -65,8 +56,7 @@ fn dlopen_searches_its_callers_path() {
     let run = bare_script(&dir, "script", &format!("{RUNPATH}programs"))
         .steps("open ./liba.so now; chdir programs; call ./liba.so open_a");
     run.env("OPEN", "libx.so").both_print("libraries");
-    run.env("OPEN", "$ORIGIN/programs/libx.so")
-        .both_print("programs");
+    run.env("OPEN", "$ORIGIN/programs/libx.so").both_print("programs");
 }
 
 #[test]
@@ -91,12 +81,7 @@ fn tokens_expand_in_every_kind_of_path() {
     let dir = places(&["found"]);
     let multiarch = format!("lib/{}-linux-gnu", platform().arch);
     for (index, value) in ["lib", "lib64", &multiarch].iter().enumerate() {
-        node_at(
-            &dir,
-            &format!("t/{value}/libx.so"),
-            &format!("lib{index}"),
-            "",
-        );
+        node_at(&dir, &format!("t/{value}/libx.so"), &format!("lib{index}"), "");
     }
     for value in ["x86_64", "haswell", "xeon_phi", "aarch64"] {
         node_at(&dir, &format!("t/{value}/libx.so"), value, "");
@@ -200,14 +185,10 @@ fn the_best_hwcaps_folder_wins() {
     node_at(&dir, "base/glibc-hwcaps/mine/libx.so", "mine", "");
     let run = bare_script(&dir, "script", &format!("-Lbase -lx {RUNPATH}base")).steps(WHO);
     assert!(run.passes_like_stock().stdout.starts_with('v'));
-    run.env("GLIBC_TUNABLES", "glibc.cpu.hwcaps=-AVX2")
-        .both_print("v2");
-    run.loader_options(["--glibc-hwcaps-mask", "x86-64-v2"])
-        .both_print("v2");
-    run.loader_options(["--glibc-hwcaps-mask", ""])
-        .both_print("base");
-    run.loader_options(["--glibc-hwcaps-prepend", "absent:mine"])
-        .both_print("mine");
+    run.env("GLIBC_TUNABLES", "glibc.cpu.hwcaps=-AVX2").both_print("v2");
+    run.loader_options(["--glibc-hwcaps-mask", "x86-64-v2"]).both_print("v2");
+    run.loader_options(["--glibc-hwcaps-mask", ""]).both_print("base");
+    run.loader_options(["--glibc-hwcaps-prepend", "absent:mine"]).both_print("mine");
 }
 
 #[test]
@@ -246,8 +227,7 @@ fn default_folders_serve_when_the_cache_is_damaged() {
     let cache = fs::read("/etc/ld.so.cache").unwrap();
     for contents in [&b""[..], b"not a cache", &cache[..60]] {
         dir.write("cache", contents);
-        run.mount("cache", "/etc/ld.so.cache")
-            .both_print("libm.so.6 libc.so.6 ");
+        run.mount("cache", "/etc/ld.so.cache").both_print("libm.so.6 libc.so.6 ");
     }
 }
 
@@ -283,17 +263,10 @@ fn preloads_come_first_in_order() {
         node(&dir, name, "-DLOUD");
     }
     let run = script(&dir, "-la").steps("call default ask_a; call default next_b");
-    for value in [
-        "libb.so:libd.so",
-        "./libb.so libd.so",
-        " :libb.so::libd.so libb.so ",
-    ] {
-        run.env("LD_PRELOAD", value)
-            .both_print("+a|+d|+b|b|d|-b|-d|-a");
+    for value in ["libb.so:libd.so", "./libb.so libd.so", " :libb.so::libd.so libb.so "] {
+        run.env("LD_PRELOAD", value).both_print("+a|+d|+b|b|d|-b|-d|-a");
     }
-    let stock = run
-        .env("LD_PRELOAD", "absent.so libb.so")
-        .passes_like_stock();
+    let stock = run.env("LD_PRELOAD", "absent.so libb.so").passes_like_stock();
     assert!(stock.stderr.contains("cannot be preloaded"), "{stock}");
 }
 
@@ -309,6 +282,5 @@ fn the_preload_file_comes_after_the_variable() {
     // The whole folder is covered: mounting on an absent file would create it for real.
     let run = script(&dir, "").mount("etc", "/etc").steps("list");
     run.both_print("liba.so libb.so libc.so.6 ");
-    run.env("LD_PRELOAD", "libd.so")
-        .both_print("libd.so liba.so libb.so libc.so.6 ");
+    run.env("LD_PRELOAD", "libd.so").both_print("libd.so liba.so libb.so libc.so.6 ");
 }

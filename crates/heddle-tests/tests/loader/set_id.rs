@@ -22,10 +22,7 @@ fn fixtures(dir: &Scratch, flags: &str) -> Option<()> {
     let mut groups = groups.iter().map(|&group| group as u32).chain([65534]);
     let give = |name, group| chown(dir.path(name), None, Some(group)).is_ok();
     if !groups.any(|group| group != own && give("stock", group) && give("heddle", group)) {
-        let _ = writeln!(
-            stderr(),
-            "skipped a set-id test: it needs root or a second group"
-        );
+        let _ = writeln!(stderr(), "skipped a set-id test: it needs root or a second group");
         return None;
     }
     for name in ["stock", "heddle"] {
@@ -39,17 +36,9 @@ fn fixtures(dir: &Scratch, flags: &str) -> Option<()> {
 #[track_caller]
 fn output(dir: &Scratch, name: &str, prepare: impl Fn(Run) -> Run) -> String {
     let outcome = prepare(dir.command(format!("./{name}"))).stock();
-    let loader = if name == "stock" {
-        "stock\n"
-    } else {
-        "heddle\n"
-    };
+    let loader = if name == "stock" { "stock\n" } else { "heddle\n" };
     let rest = outcome.assert_success().stdout.strip_prefix(loader);
-    format!(
-        "{}{}",
-        rest.unwrap_or_else(|| panic!("{outcome}")),
-        outcome.stderr
-    )
+    format!("{}{}", rest.unwrap_or_else(|| panic!("{outcome}")), outcome.stderr)
 }
 
 #[track_caller]
@@ -66,10 +55,7 @@ fn the_environment_does_not_steer_loading() {
     node_at(&dir, "built_in/libx.so", "built_in", "");
     node_at(&dir, "other/libx.so", "other", "");
     dir.library("auditor.so", "../audit/auditor.c");
-    let flags = format!(
-        "-Lbuilt_in -lx -Wl,-rpath,{}",
-        dir.path("built_in").display()
-    );
+    let flags = format!("-Lbuilt_in -lx -Wl,-rpath,{}", dir.path("built_in").display());
     let Some(()) = fixtures(&dir, &flags) else {
         return;
     };
@@ -84,11 +70,7 @@ fn the_environment_does_not_steer_loading() {
         ("GLIBC_TUNABLES", "glibc.malloc.perturb=1"),
     ] {
         let set: &dyn Fn(Run) -> Run = &|run| run.env(name, value).env("EVENTS", "preinit");
-        assert_eq!(
-            same_as_stock(&dir, set),
-            format!("secure=1 {untouched}"),
-            "{name}"
-        );
+        assert_eq!(same_as_stock(&dir, set), format!("secure=1 {untouched}"), "{name}");
         let plain = set(dir.command("./plain")).stock();
         let seen = format!("{}{}", plain.stdout, plain.stderr);
         assert_ne!(seen, format!("heddle\nsecure=0 {untouched}"), "{name}");
@@ -109,11 +91,7 @@ fn unsafe_variables_are_scrubbed() {
         names.split(' ').fold(run, |run, name| run.env(name, ""))
     });
     assert!(seen.contains("ORDINARY=kept\n"), "{seen}");
-    assert_eq!(
-        seen.matches("=unset\n").count(),
-        names.split(' ').count(),
-        "{seen}"
-    );
+    assert_eq!(seen.matches("=unset\n").count(), names.split(' ').count(), "{seen}");
 }
 
 #[test]
@@ -163,10 +141,7 @@ fn no_plan_is_read_or_written() {
     output(&dir, "heddle", |run| run);
     assert!(!dir.path(".cache").exists());
     output(&dir, "plain", |run| run);
-    assert!(
-        dir.path(".cache/heddle").exists(),
-        "the same program, not set-id, stores a plan"
-    );
+    assert!(dir.path(".cache/heddle").exists(), "the same program, not set-id, stores a plan");
     assert!(watching("./plain").stdout.ends_with("\ntouched\n"));
     watching("./heddle").assert_prints("heddle\nsecure=1 who=nobody fill=0\nuntouched\n");
 }

@@ -13,16 +13,8 @@ fn rival_definitions_in_a_long_scope_bind_as_under_the_stock_loader() {
     let (dir, mut random) = (Scratch::new("shortcuts"), Random(7));
     let mut needed = String::from("-Wl,--no-as-needed");
     for number in 0..LIBRARIES {
-        let line = |name| {
-            format!(
-                "{}(name{name})\n",
-                ["DEFINE", "REFER"][random.below(16).min(1)]
-            )
-        };
-        dir.write(
-            format!("{number}/names.h"),
-            (0..NAMES).map(line).collect::<String>(),
-        );
+        let line = |name| format!("{}(name{name})\n", ["DEFINE", "REFER"][random.below(16).min(1)]);
+        dir.write(format!("{number}/names.h"), (0..NAMES).map(line).collect::<String>());
         let style = ["gnu", "gnu", "sysv"][number % 3];
         dir.library(
             &format!("librival{number}.so"),
@@ -34,10 +26,7 @@ fn rival_definitions_in_a_long_scope_bind_as_under_the_stock_loader() {
     let main = dir.program("main", "rivals.c").arg(LIBRARIES.to_string());
     for mode in ["local", "global", "deep"] {
         for preload in ["", "libroot.so", "librival20.so librival7.so"] {
-            let outcome = main
-                .arg(mode)
-                .env("LD_PRELOAD", preload)
-                .passes_like_stock();
+            let outcome = main.arg(mode).env("LD_PRELOAD", preload).passes_like_stock();
             assert!(
                 outcome.stdout.contains(" 23 ") && outcome.stdout.contains(" -1 "),
                 "{outcome}"
@@ -52,7 +41,6 @@ fn relro_on_huge_pages_is_relocated_and_read_only() {
     dir.library("libpointers.so", "pointers.c -Wl,-z,relro");
     let main = dir.program("main", "large_relro.c");
     for preload in ["", "libpointers.so"] {
-        main.env("LD_PRELOAD", preload)
-            .prints("0 wrong, 0 writable\n");
+        main.env("LD_PRELOAD", preload).prints("0 wrong, 0 writable\n");
     }
 }

@@ -14,29 +14,17 @@ fn assert_stock_room(scenarios: &[&str], adjust: impl Fn(Run) -> Run) {
     for scenario in scenarios {
         let run = main.args(scenario.split(' '));
         let stock = run.stock().numbers()[0];
-        for outcome in run
-            .heddle()
-            .into_iter()
-            .chain(run.env("LD_PRELOAD", &big).heddle())
-        {
+        for outcome in run.heddle().into_iter().chain(run.env("LD_PRELOAD", &big).heddle()) {
             let range = stock..stock + MIB as i64;
-            assert!(
-                range.contains(&outcome.numbers()[0]),
-                "stock gives {stock}\n{outcome}"
-            );
+            assert!(range.contains(&outcome.numbers()[0]), "stock gives {stock}\n{outcome}");
         }
     }
 }
 
 #[test]
 fn explicit_sizes() {
-    let sizes = [
-        "pthread min",
-        "pthread 131072",
-        "pthread 200001",
-        "pthread 1048576",
-        "pthread 33554432",
-    ];
+    let sizes =
+        ["pthread min", "pthread 131072", "pthread 200001", "pthread 1048576", "pthread 33554432"];
     assert_stock_room(&sizes, |run| run);
 }
 
@@ -45,13 +33,8 @@ fn guard_sizes() {
     assert_stock_room(&["guarded 0", "guarded 1048576"], |run| run);
 }
 
-const DEFAULT_SIZED: [&str; 5] = [
-    "pthread default",
-    "plain_attribute",
-    "default_set_again",
-    "c11 default",
-    "timer default",
-];
+const DEFAULT_SIZED: [&str; 5] =
+    ["pthread default", "plain_attribute", "default_set_again", "c11 default", "timer default"];
 
 #[test]
 fn default_size() {
@@ -70,22 +53,13 @@ fn default_size_with_a_small_stack_limit() {
 
 #[test]
 fn a_changed_default() {
-    assert_stock_room(
-        &["new_default min", "new_default 262144", "c11 262144"],
-        |run| run,
-    );
+    assert_stock_room(&["new_default min", "new_default 262144", "c11 262144"], |run| run);
 }
 
 #[test]
 fn notification_threads() {
-    let scenarios = [
-        "timer min",
-        "timer 262144",
-        "timer given",
-        "aio default",
-        "aio 262144",
-        "aio given",
-    ];
+    let scenarios =
+        ["timer min", "timer 262144", "timer given", "aio default", "aio 262144", "aio given"];
     assert_stock_room(&scenarios, |run| run);
 }
 
@@ -96,12 +70,7 @@ fn room_on_a_callers_stack() {
 
 #[test]
 fn a_larger_reserve_takes_nothing_either() {
-    let scenarios = [
-        "pthread min",
-        "pthread default",
-        "pthread given",
-        "timer 262144",
-    ];
+    let scenarios = ["pthread min", "pthread default", "pthread given", "timer 262144"];
     assert_stock_room(&scenarios, |run| run.env("HEDDLE_STATIC_TLS", "64M"));
 }
 
@@ -115,18 +84,12 @@ fn getters_report_what_was_set() {
 
 #[test]
 fn minstack_omits_the_reserve() {
-    Scratch::new("stacks")
-        .program("main", "attributes.c")
-        .arg("minstack")
-        .prints(OK);
+    Scratch::new("stacks").program("main", "attributes.c").arg("minstack").prints(OK);
 }
 
 #[test]
 fn getattr_np_covers_the_stack_and_tls() {
-    Scratch::new("stacks")
-        .program("main", "attributes.c")
-        .arg("extent")
-        .prints(OK);
+    Scratch::new("stacks").program("main", "attributes.c").arg("extent").prints(OK);
 }
 
 #[test]
@@ -142,21 +105,12 @@ fn the_stack_cache_holds_as_many_stacks() {
 fn interposers_reach_the_stand_ins() {
     let dir = Scratch::new("stacks");
     let main = dir.program("main", "room.c").args(["pthread", "262144"]);
-    let run = main.env(
-        "LD_PRELOAD",
-        dir.library("libinterposer.so", "interposer.c"),
-    );
+    let run = main.env("LD_PRELOAD", dir.library("libinterposer.so", "interposer.c"));
     let stock = run.stock().numbers()[0];
     for outcome in run.heddle() {
-        assert!(
-            outcome.stdout.starts_with("setstacksize\ncreate\n"),
-            "{outcome}"
-        );
+        assert!(outcome.stdout.starts_with("setstacksize\ncreate\n"), "{outcome}");
         assert_eq!(outcome.stdout.lines().count(), 4, "{outcome}");
-        assert!(
-            outcome.numbers()[0] >= stock,
-            "stock gives {stock}\n{outcome}"
-        );
+        assert!(outcome.numbers()[0] >= stock, "stock gives {stock}\n{outcome}");
     }
 }
 
@@ -196,9 +150,7 @@ fn a_callers_stack_may_vanish_in_the_child_of_fork() {
 #[test]
 fn threads_on_callers_stacks_leak_nothing() {
     needs!(Native, Unwinder);
-    given(&Scratch::new("stacks"), "no_leak")
-        .env("MALLOC_ARENA_MAX", "1")
-        .prints(OK);
+    given(&Scratch::new("stacks"), "no_leak").env("MALLOC_ARENA_MAX", "1").prints(OK);
 }
 
 /// Asserts that what works under the stock loader still does, with room for initial-exec TLS too.
@@ -220,16 +172,10 @@ fn address_space_and_data_limits() {
     let dir = Scratch::new("stacks");
     let main = dir.program("main", "limits.c").arg("threads");
     for resource in ["as", "data"] {
-        let runs = [
-            (24, 32, 256 * KIB),
-            (256, 400, 256 * KIB),
-            (512, 48, 0),
-            (4096, 2000, MIB),
-        ]
-        .map(|(mib, threads, stack)| {
-            main.args([threads, stack].map(|n| n.to_string()))
-                .limit(resource, mib * MIB)
-        });
+        let runs = [(24, 32, 256 * KIB), (256, 400, 256 * KIB), (512, 48, 0), (4096, 2000, MIB)]
+            .map(|(mib, threads, stack)| {
+                main.args([threads, stack].map(|n| n.to_string())).limit(resource, mib * MIB)
+            });
         assert_keeps_working(&dir, &runs);
     }
 }
@@ -239,22 +185,14 @@ fn an_explicit_reserve_does_not_shrink() {
     needs!(Native);
     let dir = Scratch::new("stacks");
     block(&dir, "block", InitialExec, 3 * MIB);
-    let main = dir
-        .program("main", "limits.c")
-        .args(["threads", "4", "262144"]);
-    main.limit("as", 128 * MIB)
-        .env("HEDDLE_STATIC_TLS", "4M")
-        .prints(OK);
+    let main = dir.program("main", "limits.c").args(["threads", "4", "262144"]);
+    main.limit("as", 128 * MIB).env("HEDDLE_STATIC_TLS", "4M").prints(OK);
 }
 
 /// Runs `scenario` with each set of flags, for a user who may lock 8 MiB, as is usual.
 #[track_caller]
 fn assert_locking_works(dir: &Scratch, recipe: &str, scenario: &str) {
-    let main = dir
-        .program("main", recipe)
-        .unprivileged()
-        .limit("memlock", 8 * MIB)
-        .arg(scenario);
+    let main = dir.program("main", recipe).unprivileged().limit("memlock", 8 * MIB).arg(scenario);
     assert_keeps_working(
         dir,
         &["future", "current", "current,future"].map(|flags| main.arg(flags)),
@@ -264,11 +202,7 @@ fn assert_locking_works(dir: &Scratch, recipe: &str, scenario: &str) {
 #[test]
 fn mlockall_imported_at_start_up() {
     needs!(Native);
-    for scenario in [
-        "lock_then_threads",
-        "threads_then_lock",
-        "reload_while_locked",
-    ] {
+    for scenario in ["lock_then_threads", "threads_then_lock", "reload_while_locked"] {
         assert_locking_works(&Scratch::new("stacks"), "limits.c -DIMPORTED", scenario);
     }
 }

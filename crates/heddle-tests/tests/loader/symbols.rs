@@ -88,8 +88,7 @@ fn each_user_gets_the_version_that_it_was_built_with() {
     for mode in ["lazy", "now"] {
         for (release, answer) in ["one", "one", "two"].iter().enumerate() {
             let user = format!("libuser{release}.so");
-            run.args(["open", &user, mode, "call", &user, "use_user"])
-                .both_print(answer);
+            run.args(["open", &user, mode, "call", &user, "use_user"]).both_print(answer);
         }
     }
 }
@@ -105,9 +104,7 @@ fn dlsym_takes_the_default_version_and_dlvsym_any() {
             "two|one|two|retired|r2/libv.so: undefined symbol: retired|\
              r2/libv.so: undefined symbol: answer, version V3",
         );
-    run.env("LD_LIBRARY_PATH", "r0")
-        .steps("call libv.so answer@V1")
-        .both_print("only");
+    run.env("LD_LIBRARY_PATH", "r0").steps("call libv.so answer@V1").both_print("only");
 }
 
 #[test]
@@ -170,10 +167,9 @@ fn a_missing_function_is_an_error_when_it_is_bound() {
     let linked = script(&dir, "-la -Wl,--allow-shlib-undefined").steps("say started");
     linked.both_print("started");
     linked.env("LD_BIND_NOW", "").both_print("started");
-    for (run, output) in [
-        (linked.steps("call default use_a"), "started\n"),
-        (linked.env("LD_BIND_NOW", "1"), ""),
-    ] {
+    for (run, output) in
+        [(linked.steps("call default use_a"), "started\n"), (linked.env("LD_BIND_NOW", "1"), "")]
+    {
         let stock = run.same_as_stock();
         stock.assert_fails(127, &["./script: symbol lookup error: ", message]);
         assert_eq!(stock.stdout, output);
@@ -206,11 +202,7 @@ fn indirect_functions_are_resolved_however_they_are_reached() {
     let dir = Scratch::new("linking");
     for binding in ["lazy", "now"] {
         dir.library("libifunc.so", &format!("ifunc.c -Wl,-z,{binding}"));
-        node(
-            &dir,
-            "a",
-            &format!("-DUSES=chosen -lifunc -Wl,-z,{binding}"),
-        );
+        node(&dir, "a", &format!("-DUSES=chosen -lifunc -Wl,-z,{binding}"));
         for flags in ["", "-la", "ifunc.c -rdynamic -no-pie -fno-pie"] {
             let run = script(&dir, flags).steps("open liba.so lazy; call liba.so chosen");
             run.steps("call liba.so through_local; call liba.so through_pointer")
@@ -233,9 +225,7 @@ fn filters_defer_to_their_filtees() {
         let linked = script(&dir, &format!("-l{name}"));
         linked.steps("call default who").both_print(winner);
         let file = format!("lib{name}.so");
-        script(&dir, "")
-            .args(["open", &file, "now", "call", &file, "who"])
-            .both_print(winner);
+        script(&dir, "").args(["open", &file, "now", "call", &file, "who"]).both_print(winner);
     }
     script(&dir, "")
         .steps("open libbroken.so now")

@@ -9,12 +9,7 @@ use heddle_tests::{Scratch, needs};
 fn check(scenario: &str) {
     let dir = Scratch::new("tcbs");
     let libraries = [
-        block_with(
-            &dir,
-            "static",
-            InitialExec,
-            "-DDATA=9000 -DZEROS=70000 -DALIGN=4096",
-        ),
+        block_with(&dir, "static", InitialExec, "-DDATA=9000 -DZEROS=70000 -DALIGN=4096"),
         block(&dir, "ordinary", GlobalDynamic, 10 * KIB),
         block(&dir, "descriptor", Descriptor, 64),
         block(&dir, "outside", GlobalDynamic, 3 * MIB),
@@ -22,10 +17,7 @@ fn check(scenario: &str) {
     ];
     block(&dir, "late", InitialExec, KIB);
     dir.multiply("liblate", 100);
-    dir.program("main", "threadless.c")
-        .arg(scenario)
-        .args(libraries)
-        .prints(OK);
+    dir.program("main", "threadless.c").arg(scenario).args(libraries).prints(OK);
 }
 
 #[test]
@@ -89,8 +81,7 @@ fn tcbs_made_during_dlopen_miss_nothing() {
 fn linking_and_unlinking_never_call_malloc() {
     let dir = Scratch::new("tcbs");
     block(&dir, "late", InitialExec, KIB);
-    dir.program("main", "no_malloc.c -fno-builtin -rdynamic")
-        .prints(OK);
+    dir.program("main", "no_malloc.c -fno-builtin -rdynamic").prints(OK);
 }
 
 #[test]
@@ -100,6 +91,5 @@ fn lazy_binding_completes_during_a_distribution() {
     lazy_pair(&dir);
     block(&dir, "late", GlobalDynamic, KIB);
     block_with(&dir, "image", InitialExec, "-DDATA=524288");
-    dir.program("main", "stalled.c -fno-builtin -Wl,-z,lazy")
-        .prints(OK);
+    dir.program("main", "stalled.c -fno-builtin -Wl,-z,lazy").prints(OK);
 }

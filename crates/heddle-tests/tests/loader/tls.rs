@@ -13,10 +13,7 @@ fn every_model_at_start_up() {
     for model in Model::EXPORTED {
         block(&dir, "block", model, 100);
         for position in ["-pie -fPIE", "-no-pie -fno-PIE"] {
-            let main = dir.program(
-                "main",
-                &format!("startup.c -DOWN_ALIGN=8 -lblock {position}"),
-            );
+            let main = dir.program("main", &format!("startup.c -DOWN_ALIGN=8 -lblock {position}"));
             main.passes_like_stock().assert_prints(OK);
         }
     }
@@ -27,8 +24,7 @@ fn any_alignment_at_start_up() {
     let dir = Scratch::new("tls");
     for (own, library) in [(16, 4096), (128, 32), (4096, 256), (8, 65536), (65536, 8)] {
         block_with(&dir, "block", InitialExec, &format!("-DALIGN={library}"));
-        dir.program("main", &format!("startup.c -DOWN_ALIGN={own} -lblock"))
-            .prints(OK);
+        dir.program("main", &format!("startup.c -DOWN_ALIGN={own} -lblock")).prints(OK);
     }
 }
 
@@ -36,8 +32,7 @@ fn any_alignment_at_start_up() {
 fn start_up_tls_may_exceed_the_reserve() {
     let dir = Scratch::new("tls");
     block(&dir, "block", InitialExec, HUGE);
-    dir.program("main", "startup.c -DOWN_ALIGN=8 -lblock")
-        .prints(OK);
+    dir.program("main", "startup.c -DOWN_ALIGN=8 -lblock").prints(OK);
 }
 
 #[test]
@@ -54,15 +49,8 @@ fn every_model_in_late_libraries() {
 fn a_large_image_reaches_every_thread() {
     let dir = Scratch::new("tls");
     let in_reserve = block_with(&dir, "static", InitialExec, "-DDATA=1000000 -DZEROS=70000");
-    let outside = block_with(
-        &dir,
-        "dynamic",
-        Descriptor,
-        "-DDATA=1000000 -DZEROS=5000000",
-    );
-    dir.program("main", "late.c")
-        .args(["load", "now", &in_reserve, &outside])
-        .prints(OK);
+    let outside = block_with(&dir, "dynamic", Descriptor, "-DDATA=1000000 -DZEROS=5000000");
+    dir.program("main", "late.c").args(["load", "now", &in_reserve, &outside]).prints(OK);
 }
 
 #[test]
@@ -78,19 +66,10 @@ fn libraries_too_large_for_the_reserve_get_blocks() {
 #[test]
 fn late_libraries_are_aligned_up_to_a_page() {
     let dir = Scratch::new("tls");
-    let aligned = |align| {
-        block_with(
-            &dir,
-            &format!("a{align}"),
-            InitialExec,
-            &format!("-DALIGN={align}"),
-        )
-    };
+    let aligned =
+        |align| block_with(&dir, &format!("a{align}"), InitialExec, &format!("-DALIGN={align}"));
     let libraries = [8, 4096, 16, 2048, 64, 128, 1024].map(aligned);
-    dir.program("main", "late.c")
-        .args(["load", "now"])
-        .args(libraries)
-        .prints(OK);
+    dir.program("main", "late.c").args(["load", "now"]).args(libraries).prints(OK);
 }
 
 #[test]
@@ -99,29 +78,18 @@ fn dynamic_models_are_aligned_beyond_a_page() {
     let libraries = [
         block_with(&dir, "a", GlobalDynamic, "-DALIGN=8192"),
         block_with(&dir, "b", Descriptor, "-DALIGN=65536"),
-        block_with(
-            &dir,
-            "large",
-            GlobalDynamic,
-            &format!("-DALIGN=4096 -DZEROS={HUGE}"),
-        ),
+        block_with(&dir, "large", GlobalDynamic, &format!("-DALIGN=4096 -DZEROS={HUGE}")),
     ];
-    dir.program("main", "late.c")
-        .args(["load", "now"])
-        .args(libraries)
-        .prints(OK);
+    dir.program("main", "late.c").args(["load", "now"]).args(libraries).prints(OK);
 }
 
 #[test]
 fn dlsym_dlinfo_and_phdr_walks_give_this_threads_copy() {
     let dir = Scratch::new("tls");
     let main = dir.program("main", "late.c").arg("look_up");
-    for (model, zeros) in [
-        (GlobalDynamic, 64),
-        (InitialExec, 64),
-        (Descriptor, 64),
-        (GlobalDynamic, HUGE),
-    ] {
+    for (model, zeros) in
+        [(GlobalDynamic, 64), (InitialExec, 64), (Descriptor, 64), (GlobalDynamic, HUGE)]
+    {
         block(&dir, "block", model, zeros);
         main.prints(OK);
     }
@@ -158,8 +126,7 @@ fn weak_undefined_variables() {
     for model in Model::EXPORTED {
         dir.library("libweak.so", &format!("weak.c {}", model.flags()));
         // Only descriptors define the address of an undefined variable.
-        main.args((model == Descriptor).then_some("null"))
-            .passes_like_stock();
+        main.args((model == Descriptor).then_some("null")).passes_like_stock();
     }
 }
 
@@ -176,9 +143,7 @@ fn constructors_find_tls_ready() {
 #[test]
 fn threads_that_start_during_dlopen_miss_nothing() {
     let dir = Scratch::new("tls");
-    let main = dir
-        .program("main", "late.c")
-        .args(["while_threads_start", "150"]);
+    let main = dir.program("main", "late.c").args(["while_threads_start", "150"]);
     block(&dir, "block", InitialExec, KIB);
     dir.multiply("libblock", 150);
     main.prints(OK);
@@ -193,9 +158,7 @@ fn loading_goes_on_after_the_main_thread_exits() {
     needs!(Unwinder);
     let dir = Scratch::new("tls");
     block(&dir, "block", InitialExec, 20 * KIB);
-    dir.program("main", "late.c")
-        .arg("after_main_thread_exits")
-        .prints(OK);
+    dir.program("main", "late.c").arg("after_main_thread_exits").prints(OK);
 }
 
 #[test]
@@ -206,20 +169,12 @@ fn space_is_reused_in_any_order() {
         block_with(&dir, "b", InitialExec, "-DZEROS=5000 -DALIGN=4096"),
         block_with(&dir, "large", InitialExec, "-DZEROS=300000"),
         block_with(&dir, "d", InitialExec, "-DDATA=70000 -DALIGN=64"),
-        block_with(
-            &dir,
-            "e",
-            InitialExec,
-            "-DDATA=9000 -DZEROS=131072 -DALIGN=512",
-        ),
+        block_with(&dir, "e", InitialExec, "-DDATA=9000 -DZEROS=131072 -DALIGN=512"),
         block_with(&dir, "f", GlobalDynamic, "-DZEROS=40000"),
         block_with(&dir, "g", Descriptor, "-DDATA=4096 -DZEROS=4096"),
         block_with(&dir, "h", Descriptor, "-DZEROS=8 -DALIGN=16384"),
     ];
-    dir.program("main", "reuse.c")
-        .arg("any_order")
-        .args(libraries)
-        .prints(OK);
+    dir.program("main", "reuse.c").arg("any_order").args(libraries).prints(OK);
 }
 
 #[test]
@@ -245,16 +200,9 @@ fn cached_stacks_are_initialised_again() {
 #[test]
 fn a_failed_dlopen_gives_its_space_back() {
     let dir = Scratch::new("tls");
-    block_with(
-        &dir,
-        "broken",
-        InitialExec,
-        &format!("-DZEROS={MIB} broken.c"),
-    );
+    block_with(&dir, "broken", InitialExec, &format!("-DZEROS={MIB} broken.c"));
     block(&dir, "whole", InitialExec, 3800 * KIB);
-    dir.program("main", "reuse.c")
-        .arg("failed_dlopen")
-        .prints(OK);
+    dir.program("main", "reuse.c").arg("failed_dlopen").prints(OK);
 }
 
 #[test]
@@ -263,10 +211,7 @@ fn per_thread_blocks_are_freed() {
     let dir = Scratch::new("tls");
     block(&dir, "block", GlobalDynamic, HUGE);
     // Each of malloc's further arenas would take 64 MiB of address space.
-    dir.program("main", "reuse.c")
-        .arg("blocks_are_freed")
-        .env("MALLOC_ARENA_MAX", "1")
-        .prints(OK);
+    dir.program("main", "reuse.c").arg("blocks_are_freed").env("MALLOC_ARENA_MAX", "1").prints(OK);
 }
 
 /// Libraries inside the reserve and outside it.
@@ -294,9 +239,7 @@ fn lack_of_memory_fails_dlopen_or_pthread_create() {
     needs!(Native);
     let dir = Scratch::new("tls");
     block(&dir, "block", GlobalDynamic, HUGE);
-    dir.program("main", "access.c")
-        .arg("failure_comes_early")
-        .prints(OK);
+    dir.program("main", "access.c").arg("failure_comes_early").prints(OK);
 }
 
 #[test]

@@ -18,9 +18,7 @@ fn elf_files(folder: &Path) -> Vec<PathBuf> {
             && File::open(path).and_then(read).is_ok()
             && magic == *b"\x7fELF"
     };
-    let entries = fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = entries.filter(is_elf).collect();
     files.sort();
     assert!(!files.is_empty(), "{folder:?}");
@@ -70,17 +68,10 @@ fn every_library_that_the_stock_loader_opens_opens() {
 fn results(outcome: &Outcome) -> String {
     let verdict = |case: &str| {
         let name = case.split('"').next().expect("a name");
-        let failure = ["<skipped", "<error", "<failure"]
-            .into_iter()
-            .find(|tag| case.contains(tag));
+        let failure = ["<skipped", "<error", "<failure"].into_iter().find(|tag| case.contains(tag));
         format!("{name} {}", failure.map_or("ok", |tag| &tag[1..]))
     };
-    let lines: Vec<_> = outcome
-        .stdout
-        .split("<testcase name=\"")
-        .skip(1)
-        .map(verdict)
-        .collect();
+    let lines: Vec<_> = outcome.stdout.split("<testcase name=\"").skip(1).map(verdict).collect();
     lines.join("\n")
 }
 
@@ -89,14 +80,7 @@ fn results(outcome: &Outcome) -> String {
 fn cpythons_regression_tests_give_the_same_results() {
     needs!(SystemLibc);
     let dir = Scratch::new("programs");
-    for name in [
-        "ctypes",
-        "threading",
-        "import",
-        "ssl",
-        "subprocess",
-        "signal",
-    ] {
+    for name in ["ctypes", "threading", "import", "ssl", "subprocess", "signal"] {
         let view = dir
             .command("/bin/sh")
             .arg("-c")
@@ -106,9 +90,6 @@ fn cpythons_regression_tests_give_the_same_results() {
             .same_view(results);
         let passed = view.lines().filter(|line| line.ends_with(" ok")).count();
         assert!(passed > 20, "is libpython3.11-testsuite installed?\n{view}");
-        println!(
-            "test_{name}: {passed} of {} pass under both",
-            view.lines().count()
-        );
+        println!("test_{name}: {passed} of {} pass under both", view.lines().count());
     }
 }

@@ -47,14 +47,7 @@ macro_rules! tls_get_addr {
 
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn static_descriptor() {
-    naked_asm!(
-        ".p2align 4",
-        ".cfi_startproc",
-        "bti c",
-        "ldr x0, [x0, 8]",
-        "ret",
-        ".cfi_endproc"
-    )
+    naked_asm!(".p2align 4", ".cfi_startproc", "bti c", "ldr x0, [x0, 8]", "ret", ".cfi_endproc")
 }
 
 #[unsafe(naked)]

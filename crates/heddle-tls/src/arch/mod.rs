@@ -27,10 +27,9 @@ pub fn descriptor(module: Option<ModuleId>, variable: usize) -> [usize; 2] {
         return [undefined_descriptor as *const () as usize, variable];
     };
     match OFFSETS.get(module) {
-        Some(block) => [
-            static_descriptor as *const () as usize,
-            Native::tp_relative(block, variable),
-        ],
+        Some(block) => {
+            [static_descriptor as *const () as usize, Native::tp_relative(block, variable)]
+        }
         None => {
             let argument = module.get() << MODULE_SHIFT | variable & ((1 << MODULE_SHIFT) - 1);
             [dynamic_descriptor as *const () as usize, argument]

@@ -46,24 +46,12 @@ macro_rules! tls_get_addr {
 
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn static_descriptor() {
-    naked_asm!(
-        ".p2align 4",
-        ".cfi_startproc",
-        "mov rax, [rax + 8]",
-        "ret",
-        ".cfi_endproc"
-    )
+    naked_asm!(".p2align 4", ".cfi_startproc", "mov rax, [rax + 8]", "ret", ".cfi_endproc")
 }
 
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn undefined_descriptor() {
-    naked_asm!(
-        ".cfi_startproc",
-        "mov rax, [rax + 8]",
-        "sub rax, fs:0",
-        "ret",
-        ".cfi_endproc"
-    )
+    naked_asm!(".cfi_startproc", "mov rax, [rax + 8]", "sub rax, fs:0", "ret", ".cfi_endproc")
 }
 
 /// Checks the offsets too, since a module can become static after its descriptors are written.

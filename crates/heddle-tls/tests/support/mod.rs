@@ -36,11 +36,7 @@ impl<A: Abi> Process<A> {
             alignment: page_size(),
             phase: PHASE,
         });
-        Self {
-            tls,
-            geometry: geometry.unwrap(),
-            _offsets: offsets,
-        }
+        Self { tls, geometry: geometry.unwrap(), _offsets: offsets }
     }
 
     /// Memory for a TCB, which is not on the list yet.
@@ -48,10 +44,7 @@ impl<A: Abi> Process<A> {
         let half = page_ceil(self.geometry.capacity) + page_size();
         let memory = Mapping::aligned(2 * half, page_size(), 0, READ_WRITE).unwrap();
         let pointer = memory.range().start + half + PHASE;
-        Thread {
-            tcb: Tcb(NonNull::new(pointer as *mut u8).unwrap()),
-            _memory: memory,
-        }
+        Thread { tcb: Tcb(NonNull::new(pointer as *mut u8).unwrap()), _memory: memory }
     }
 
     pub fn start_thread(&self) -> Thread {
@@ -69,18 +62,10 @@ impl<A: Abi> Process<A> {
     /// Adds a module, without distributing it. The template's image is replaced by `image`.
     pub fn add(&self, image: &[u8], shape: Template, need: Need) -> Result<Library, Refusal> {
         let image = image.to_vec();
-        let template = Template {
-            image: image.as_ptr(),
-            image_size: image.len(),
-            ..shape
-        };
+        let template = Template { image: image.as_ptr(), image_size: image.len(), ..shape };
         // SAFETY: the library keeps the image.
         let id = unsafe { self.tls.add_module(template, need) }?;
-        Ok(Library {
-            id,
-            template,
-            image,
-        })
+        Ok(Library { id, template, image })
     }
 
     pub fn load(&self, image: &[u8], size: usize, need: Need) -> Library {

@@ -71,16 +71,12 @@ fn assert_initial(process: &Process<Below>, thread: &mut Thread, library: &Libra
 fn linking_unlinking_and_static_distribution_allocate_nothing() {
     let process = Process::<Below>::new(4096);
     let early = process.load(b"early", 64, Need::Any);
-    let late = process
-        .add(b"late", Template::zeroed(64, 8), Need::Static)
-        .unwrap();
+    let late = process.add(b"late", Template::zeroed(64, 8), Need::Static).unwrap();
     let mut threads: Vec<_> = (0..50).map(|_| process.map_tcb()).collect();
     let before = CALLS.get();
     // SAFETY: each TCB is new when added, and listed afterwards.
     unsafe {
-        threads
-            .iter()
-            .for_each(|thread| process.tls.add_tcb(thread.tcb).unwrap());
+        threads.iter().for_each(|thread| process.tls.add_tcb(thread.tcb).unwrap());
         process.tls.distribute(late.id).unwrap();
         process.tls.reset_tcb(threads[7].tcb);
     }
@@ -96,10 +92,7 @@ fn linking_unlinking_and_static_distribution_allocate_nothing() {
 #[test]
 fn recycling_a_tcb_with_dynamic_blocks_allocates_nothing() {
     let process = Process::<Below>::new(0);
-    let (library, mut thread) = (
-        process.load(b"dynamic", 64, Need::Any),
-        process.start_thread(),
-    );
+    let (library, mut thread) = (process.load(b"dynamic", 64, Need::Any), process.start_thread());
     process.variables(&mut thread, &library).fill(9);
     let before = CALLS.get();
     // SAFETY: it is listed.
@@ -115,9 +108,7 @@ fn a_failed_distribution_leaves_nothing() {
     let mut loaded = Vec::new();
     // Some of these need larger tables, and some do not.
     for _ in 0..4 {
-        let library = process
-            .add(b"new", Template::zeroed(100, 8), Need::Any)
-            .unwrap();
+        let library = process.add(b"new", Template::zeroed(100, 8), Need::Any).unwrap();
         // SAFETY: nothing uses it yet.
         let distribute = || unsafe { process.tls.distribute(library.id) };
         let failures = fail_each_allocation(distribute, || {
@@ -131,9 +122,7 @@ fn a_failed_distribution_leaves_nothing() {
         assert!(failures >= threads.len());
         loaded.push(library);
         for thread in &mut threads {
-            loaded
-                .iter()
-                .for_each(|library| assert_initial(&process, thread, library));
+            loaded.iter().for_each(|library| assert_initial(&process, thread, library));
         }
     }
 }
@@ -141,9 +130,7 @@ fn a_failed_distribution_leaves_nothing() {
 #[test]
 fn a_failed_tcb_leaves_nothing() {
     let process = Process::<Below>::new(0);
-    let libraries: Vec<_> = (1..6)
-        .map(|byte| process.load(&[byte], 100, Need::Any))
-        .collect();
+    let libraries: Vec<_> = (1..6).map(|byte| process.load(&[byte], 100, Need::Any)).collect();
     let source = process.start_thread();
     for is_copy in [false, true] {
         let mut thread = process.map_tcb();
@@ -156,9 +143,7 @@ fn a_failed_tcb_leaves_nothing() {
         };
         let failures = fail_each_allocation(add, || assert_eq!(process.listed(), [source.tcb]));
         assert!(failures > libraries.len());
-        libraries
-            .iter()
-            .for_each(|library| assert_initial(&process, &mut thread, library));
+        libraries.iter().for_each(|library| assert_initial(&process, &mut thread, library));
         process.end_thread(thread);
     }
 }

@@ -58,11 +58,7 @@ impl Abi for Indirect {
 fn load(process: &Process<Indirect>, variables: &[&str], size: usize) -> Library {
     let (mut image, mut offset) = (Vec::new(), (variables.len() + 1) * size_of::<Entry>());
     for variable in variables.iter().chain(&[""]) {
-        image.extend(
-            [0, offset, variable.len()]
-                .map(usize::to_ne_bytes)
-                .as_flattened(),
-        );
+        image.extend([0, offset, variable.len()].map(usize::to_ne_bytes).as_flattened());
         offset += variable.len();
     }
     image.extend(variables.concat().bytes());

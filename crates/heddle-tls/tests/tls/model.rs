@@ -28,25 +28,13 @@ fn step() -> impl Strategy<Value = Step> {
     // The largest are cleared by discarding pages.
     let zeroes = prop_oneof![4 => 1..200usize, 2 => 1..20_000usize, 1 => 130_000..200_000usize];
     let need = select(&[Need::Static, Need::Any][..]);
-    let module = (
-        vec(any::<u8>(), 0..40),
-        zeroes,
-        0..14u32,
-        any::<u16>(),
-        need,
-    )
-        .prop_map(|(image, zeroes, power, byte, need)| {
+    let module = (vec(any::<u8>(), 0..40), zeroes, 0..14u32, any::<u16>(), need).prop_map(
+        |(image, zeroes, power, byte, need)| {
             let first_byte = usize::from(byte) % (1 << power);
             let shape = Template::zeroed(image.len() + zeroes, 1 << power);
-            Step::AddModule(
-                image,
-                Template {
-                    first_byte,
-                    ..shape
-                },
-                need,
-            )
-        });
+            Step::AddModule(image, Template { first_byte, ..shape }, need)
+        },
+    );
     let index = any::<Index>;
     prop_oneof![
         2 => Just(Step::AddTcb),
@@ -74,12 +62,7 @@ struct Model<A> {
 
 impl<A: Abi> Model<A> {
     fn take(&mut self, step: &Step) -> Option<()> {
-        let Self {
-            process,
-            threads,
-            libraries,
-            ..
-        } = self;
+        let Self { process, threads, libraries, .. } = self;
         let pick = |which: &Index, count| (count > 0).then(|| which.index(count));
         let (thread_count, library_count) = (threads.len(), libraries.len());
         match step {
@@ -106,10 +89,7 @@ impl<A: Abi> Model<A> {
                 let library = result.ok()?;
                 assert!(process.tls.offset(library.id).is_some() || *need == Need::Any);
                 let is_free = |&id: &usize| libraries.iter().all(|(other, _)| other.id.get() != id);
-                assert_eq!(
-                    Some(library.id.get()),
-                    (1..=library_count + 1).find(is_free)
-                );
+                assert_eq!(Some(library.id.get()), (1..=library_count + 1).find(is_free));
                 libraries.push((library, false));
             }
             Step::RequireStatic(which) => {
@@ -138,10 +118,7 @@ impl<A: Abi> Model<A> {
         let tcbs: Vec<_> = self.threads.iter().map(|(thread, _)| thread.tcb).collect();
         assert_eq!(self.process.listed(), tcbs);
         for (thread, written) in &mut self.threads {
-            for (library, _) in self
-                .libraries
-                .iter()
-                .filter(|(_, is_distributed)| *is_distributed)
+            for (library, _) in self.libraries.iter().filter(|(_, is_distributed)| *is_distributed)
             {
                 let (block, shape) = (self.process.variables(thread, library), library.template);
                 assert_eq!(block.as_ptr().addr() % shape.alignment, shape.first_byte);

@@ -82,24 +82,14 @@ fn check_advice<A: Abi>(steps: &[Step], more: usize) {
         Err(other) => panic!("{other:?}"),
     };
     // The message rounds the size up, so every larger one must do too.
-    for reserve in [
-        sufficient,
-        sufficient + more,
-        sufficient.next_power_of_two(),
-    ] {
-        assert_eq!(
-            run::<A>(reserve, &steps[..=last]).err(),
-            None,
-            "with {reserve}"
-        );
+    for reserve in [sufficient, sufficient + more, sufficient.next_power_of_two()] {
+        assert_eq!(run::<A>(reserve, &steps[..=last]).err(), None, "with {reserve}");
     }
 }
 
 fn half_is_free<A: Abi>(steps: &[Step]) -> bool {
     let process = run::<A>(RESERVE, steps).unwrap();
-    process
-        .add(&[], Template::zeroed(RESERVE / 2, 1), Need::Static)
-        .is_ok()
+    process.add(&[], Template::zeroed(RESERVE / 2, 1), Need::Static).is_ok()
 }
 
 proptest! {
@@ -124,41 +114,21 @@ fn advice_grows_neither_with_reloading_nor_with_refusals() {
     for _ in 0..100 {
         process.unload(process.load(&[], RESERVE / 4, Need::Any));
     }
-    let refusal = |size| {
-        process
-            .add(&[], Template::zeroed(size, 1), Need::Static)
-            .err()
-    };
+    let refusal = |size| process.add(&[], Template::zeroed(size, 1), Need::Static).err();
     for needed in [1 << 30, 3 * RESERVE] {
         assert_eq!(
             refusal(needed),
-            Some(Refusal::NoRoom {
-                needed,
-                free: RESERVE,
-                sufficient: needed
-            })
+            Some(Refusal::NoRoom { needed, free: RESERVE, sufficient: needed })
         );
     }
     let (needed, sufficient) = (1 << 40, usize::MAX);
-    assert_eq!(
-        refusal(needed),
-        Some(Refusal::NoRoom {
-            needed,
-            free: RESERVE,
-            sufficient
-        })
-    );
+    assert_eq!(refusal(needed), Some(Refusal::NoRoom { needed, free: RESERVE, sufficient }));
 }
 
 #[test]
 fn small_modules_get_the_last_of_the_shared_half() {
     let process = Process::<Below>::new(RESERVE);
-    let is_static = |size| {
-        process
-            .tls
-            .offset(process.load(&[], size, Need::Any).id)
-            .is_some()
-    };
+    let is_static = |size| process.tls.offset(process.load(&[], size, Need::Any).id).is_some();
     assert!(!is_static(RESERVE / 2));
     assert!(is_static(RESERVE * 15 / 32));
     assert!(is_static(RESERVE / 32));

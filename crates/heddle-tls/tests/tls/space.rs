@@ -11,12 +11,7 @@ const CAPACITY: usize = 1024;
 
 #[derive(Clone, Debug)]
 enum Step {
-    Allocate {
-        size: usize,
-        alignment: usize,
-        first_byte: usize,
-        limit: usize,
-    },
+    Allocate { size: usize, alignment: usize, first_byte: usize, limit: usize },
     Release(Index),
 }
 
@@ -24,12 +19,7 @@ fn step() -> impl Strategy<Value = Step> {
     let limit = prop_oneof![3 => Just(CAPACITY), 1 => 0..CAPACITY];
     let allocate =
         (1..160usize, 0..9u32, 0..256usize, limit).prop_map(|(size, power, byte, limit)| {
-            Step::Allocate {
-                size,
-                alignment: 1 << power,
-                first_byte: byte % (1 << power),
-                limit,
-            }
+            Step::Allocate { size, alignment: 1 << power, first_byte: byte % (1 << power), limit }
         });
     prop_oneof![3 => allocate, 2 => any::<Index>().prop_map(Step::Release)]
 }

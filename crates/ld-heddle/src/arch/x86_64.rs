@@ -51,11 +51,7 @@ extern "C" fn _dl_x86_get_cpu_features() -> *const u8 {
 /// Sets what must be in place before any object is mapped.
 pub fn prepare(boot: &Boot) {
     let area = boot.cpu.save_area();
-    let components = if area.instruction == SaveInstruction::Fxsave {
-        0
-    } else {
-        area.mask
-    };
+    let components = if area.instruction == SaveInstruction::Fxsave { 0 } else { area.mask };
     heddle_link::set_vector_state(VectorState {
         components,
         size: area.size,

@@ -54,10 +54,8 @@ pub fn show(files: &[PathBuf], as_json: bool) -> Result<Verdict> {
         output::complain(error);
         is_fine = false;
     };
-    let subjects: Vec<_> = files
-        .iter()
-        .filter_map(|file| linker.identify(file).inspect_err(&mut note).ok())
-        .collect();
+    let subjects: Vec<_> =
+        files.iter().filter_map(|file| linker.identify(file).inspect_err(&mut note).ok()).collect();
     let processes: Vec<_> = subjects
         .chunk_by(|before, next| before.kind != Kind::Static && next.kind == Kind::Library)
         .filter_map(|group| survey(&linker, group, reserve).inspect_err(&mut note).ok())
@@ -68,7 +66,5 @@ pub fn show(files: &[PathBuf], as_json: bool) -> Result<Verdict> {
         let texts: Vec<_> = processes.iter().map(report::to_text).collect();
         output::print(texts.join("\n"))?;
     }
-    Ok(Verdict::fine_if(
-        is_fine && processes.iter().all(|process| process.problems.is_empty()),
-    ))
+    Ok(Verdict::fine_if(is_fine && processes.iter().all(|process| process.problems.is_empty())))
 }

@@ -55,20 +55,14 @@ fn table(modules: &[Module]) -> String {
     let row = |[size, alignment, model, is_static, place, file]: [&str; 6]| {
         format!("{size:>10}  {alignment:>5}  {model:width$}  {is_static:6}  {place:8}  {file}")
     };
-    let mut text = styled(
-        FAINT,
-        row(["BYTES", "ALIGN", "MODEL", "STATIC", "PLACE", "FILE"]),
-    ) + "\n";
+    let mut text =
+        styled(FAINT, row(["BYTES", "ALIGN", "MODEL", "STATIC", "PLACE", "FILE"])) + "\n";
     for module in modules {
         text += &row([
             &module.size.to_string(),
             &module.alignment.to_string(),
             &models(module),
-            if module.static_for.is_empty() {
-                "-"
-            } else {
-                "needed"
-            },
+            if module.static_for.is_empty() { "-" } else { "needed" },
             place_name(module.place),
             &shown_bytes(&module.path),
         ]);

@@ -88,8 +88,7 @@ impl Process {
 
     fn refuse(&mut self, object: &Object, index: usize, refusal: Refusal) {
         if std::mem::replace(&mut self.modules[index].place, Place::Refused) != Place::Refused {
-            self.problems
-                .push(message(&static_tls_error(object, refusal)));
+            self.problems.push(message(&static_tls_error(object, refusal)));
         }
     }
 
@@ -130,10 +129,8 @@ impl Process {
     /// An initial-exec reference pulls the block that it names into static space.
     fn follow_references(&mut self, tls: &Tls<Native>, start: &mut Start, object: Ref<Object>) {
         start.for_each_binding(object, false, |binding| {
-            let Some(provider) = binding
-                .ok()
-                .filter(|it| it.needs_static_tls)
-                .map(|it| it.provider)
+            let Some(provider) =
+                binding.ok().filter(|it| it.needs_static_tls).map(|it| it.provider)
             else {
                 return;
             };
@@ -187,8 +184,7 @@ impl Process {
         }
         for library in libraries {
             let result = start.map_as_if_opened(&library.path);
-            self.problems
-                .extend(result.err().map(|error| message(&error)));
+            self.problems.extend(result.err().map(|error| message(&error)));
             known = self.link(&tls, start, known);
         }
         self.problems.extend(start.missing().iter().map(|missing| {

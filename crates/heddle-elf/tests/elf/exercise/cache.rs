@@ -7,13 +7,7 @@ pub fn all_of(bytes: &[u8]) -> Option<usize> {
     let cache = Cache::parse(bytes)?;
     std::hint::black_box(cache.generator());
     // Whatever strings the file holds are the names most likely to match.
-    let names = bytes
-        .split(|&byte| byte == 0 || byte == b'/')
-        .filter(|name| !name.is_empty());
-    let found = names
-        .rev()
-        .take(100)
-        .chain([&b""[..]])
-        .flat_map(|name| cache.find(name));
+    let names = bytes.split(|&byte| byte == 0 || byte == b'/').filter(|name| !name.is_empty());
+    let found = names.rev().take(100).chain([&b""[..]]).flat_map(|name| cache.find(name));
     Some(found.count())
 }

@@ -41,26 +41,14 @@ impl<'a> File<'a> {
         for load in &segments.loads {
             assert!(load.start <= load.file_end && load.file_end <= load.end);
         }
-        assert!(
-            segments
-                .loads
-                .is_sorted_by(|low, high| low.end <= high.start)
-        );
+        assert!(segments.loads.is_sorted_by(|low, high| low.end <= high.start));
         assert!(segments.alignment.is_power_of_two() && !segments.extent().is_empty());
         black_box(segments.address_of_offset(offset, size));
-        Ok(Self {
-            bytes,
-            headers,
-            segments,
-        })
+        Ok(Self { bytes, headers, segments })
     }
 
     pub fn dynamic(&self) -> Result<Dynamic<'a>, Damage> {
-        let section = self
-            .segments
-            .dynamic
-            .as_ref()
-            .and_then(|range| self.from(range.start));
+        let section = self.segments.dynamic.as_ref().and_then(|range| self.from(range.start));
         Dynamic::parse(section.ok_or("no dynamic section")?, self, 0)
     }
 }
@@ -72,27 +60,16 @@ pub fn all_of(bytes: &[u8]) -> Option<usize> {
         black_box(notes::property(note, GnuPropertyType(0xc000_8002)));
     }
     let dynamic = file.dynamic().ok()?;
-    black_box((
-        dynamic.dependencies().flatten().count(),
-        dynamic.binds_now(),
-    ));
-    for array in [
-        dynamic.preinit_array,
-        dynamic.init_array,
-        dynamic.fini_array,
-    ] {
+    black_box((dynamic.dependencies().flatten().count(), dynamic.binds_now()));
+    for array in [dynamic.preinit_array, dynamic.init_array, dynamic.fini_array] {
         black_box(array.bytes(&file));
     }
 
     let symbols = Symbols::parse(&dynamic, &file).ok()?;
     let mut versions = Vec::new();
     let lists = symbols.version_lists;
-    lists
-        .for_each_need(|version| versions.push(version))
-        .expect("parsing has checked it");
-    lists
-        .for_each_definition(|version| versions.push(version))
-        .expect("parsing has checked it");
+    lists.for_each_need(|version| versions.push(version)).expect("parsing has checked it");
+    lists.for_each_definition(|version| versions.push(version)).expect("parsing has checked it");
     for version in versions.iter().take(SYMBOLS_TRIED) {
         if let Some(name) = symbols.strings.get(version.name as usize) {
             assert!(symbols.defines_version(name, version.hash) || version.file.is_some());
@@ -107,10 +84,7 @@ pub fn all_of(bytes: &[u8]) -> Option<usize> {
     });
     let listed = symbols.listed().map(|(index, _)| index);
     let mut found = 0;
-    for index in referenced
-        .take(SYMBOLS_TRIED)
-        .chain(listed.take(SYMBOLS_TRIED))
-    {
+    for index in referenced.take(SYMBOLS_TRIED).chain(listed.take(SYMBOLS_TRIED)) {
         black_box(symbols.hash.stored_hash(index));
         let Some(query) = symbols.query(index) else {
             continue;

@@ -98,9 +98,7 @@ impl Cpu {
     pub(crate) const FEATURES_OFFSET: usize = Features::OFFSET;
 
     pub fn detect(tunables: &Tunables) -> Self {
-        Self {
-            pretended: tunables.text(Tunable::CpuName).and_then(identity_named),
-        }
+        Self { pretended: tunables.text(Tunable::CpuName).and_then(identity_named) }
     }
 
     /// The ABI has only its baseline.

@@ -21,11 +21,8 @@ pub(crate) const MAP_START_AFTER_PHDR: usize = 168;
 pub(crate) const GUARD_IMPORTS: [&CStr; 2] = [c"__stack_chk_guard", c"__pointer_chk_guard"];
 
 /// The vDSO slots that every build has, in their order.
-pub(crate) const VDSO_SLOTS: [VdsoSlot; 3] = [
-    VdsoSlot::ClockGettime,
-    VdsoSlot::Gettimeofday,
-    VdsoSlot::ClockGetres,
-];
+pub(crate) const VDSO_SLOTS: [VdsoSlot; 3] =
+    [VdsoSlot::ClockGettime, VdsoSlot::Gettimeofday, VdsoSlot::ClockGetres];
 
 /// `cpu_features` has one known form, which is only confirmed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +40,7 @@ impl CpuLayout {
         let resolver = prober.function(c"memcpy")?;
         prober.mark(|_| 0);
         let choice = |identity, has_sve| {
-            let features = Features {
-                identity,
-                has_sve,
-                ..Features::default()
-            };
+            let features = Features { identity, has_sve, ..Features::default() };
             prober.read_only().set(Features::OFFSET, features);
             // SAFETY: a resolver only reads the globals. A plain `memcpy` would move no bytes.
             unsafe { resolver(0, 0, 0) }
@@ -66,15 +59,10 @@ pub(crate) fn starts_by_reading(function: Function, offset: usize) -> bool {
     const LOAD_WORD: u32 = 0x3e5;
     // SAFETY: libc's code is readable, and the function is far from its end.
     let code = unsafe { (function as *const [u32; 8]).read() };
-    code.iter()
-        .any(|instruction| instruction >> 10 == LOAD_WORD << 12 | (offset / 8) as u32)
+    code.iter().any(|instruction| instruction >> 10 == LOAD_WORD << 12 | (offset / 8) as u32)
 }
 
 pub(crate) const REVIEWED_BUILDS: &[ReviewedBuild] = &[ReviewedBuild {
     shape: (36, 464, 624, 1192, 1856),
-    fields: DistantFields {
-        clock_gettime: 528,
-        hwcap2: 552,
-        cpu: CpuLayout,
-    },
+    fields: DistantFields { clock_gettime: 528, hwcap2: 552, cpu: CpuLayout },
 }];

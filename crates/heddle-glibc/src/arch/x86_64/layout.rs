@@ -71,9 +71,7 @@ impl CpuLayout {
         let leaf = prober.function(c"__x86_get_cpuid_feature_leaf")?;
         let sysconf = prober.function(c"sysconf")?;
         let in_place = |index: &usize| {
-            let expected = prober
-                .read_only()
-                .field(Self::LEAVES + index * Self::LEAF_SIZE);
+            let expected = prober.read_only().field(Self::LEAVES + index * Self::LEAF_SIZE);
             // SAFETY: the function only computes an address.
             unsafe { leaf(*index, 0, 0) == expected as usize }
         };
@@ -86,10 +84,7 @@ impl CpuLayout {
         };
         check(
             matches!(layout.leaf_count, 8..=10)
-                && matches!(
-                    layout.cache_words.wrapping_sub(layout.thresholds()),
-                    48 | 56
-                ),
+                && matches!(layout.cache_words.wrapping_sub(layout.thresholds()), 48 | 56),
             "CPU features",
         )?;
 
@@ -114,8 +109,7 @@ impl CpuLayout {
 pub(crate) fn starts_by_reading(function: Function, offset: usize) -> bool {
     // SAFETY: libc's code is readable, and the function is far from its end.
     let code = unsafe { (function as *const [u8; 32]).read() };
-    code.windows(4)
-        .any(|bytes| bytes == (offset as u32).to_le_bytes())
+    code.windows(4).any(|bytes| bytes == (offset as u32).to_le_bytes())
 }
 
 const fn fields(
@@ -125,15 +119,7 @@ const fn fields(
     cache_words: usize,
     numbering: Numbering,
 ) -> DistantFields {
-    DistantFields {
-        clock_gettime,
-        hwcap2,
-        cpu: CpuLayout {
-            leaf_count,
-            cache_words,
-            numbering,
-        },
-    }
+    DistantFields { clock_gettime, hwcap2, cpu: CpuLayout { leaf_count, cache_words, numbering } }
 }
 
 #[rustfmt::skip]

@@ -30,9 +30,7 @@ fn is_marked(image: &Image) -> bool {
 fn code_to_guard(image: &Image) -> impl Iterator<Item = (&Load, Range<usize>)> {
     let is_wanted = IS_ENABLED.load(Relaxed) && is_marked(image);
     let loads = &image.segments.loads;
-    let limits = (loads.iter().skip(1))
-        .map(|next| page_floor(next.start))
-        .chain([usize::MAX]);
+    let limits = (loads.iter().skip(1)).map(|next| page_floor(next.start)).chain([usize::MAX]);
     (loads.iter().zip(limits))
         .filter(move |(load, _)| is_wanted && load.executable)
         .map(|(load, limit)| {

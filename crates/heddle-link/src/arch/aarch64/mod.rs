@@ -13,9 +13,5 @@ pub(crate) use self::traced_plt::{OLDEST_AUDIT_VERSION, PLT_ENTER, PLT_EXIT, tra
 pub(crate) const LINK_MAP_SIZE: usize = 1232;
 
 pub(crate) const MULTIARCH_PROBE: &CStr = c"/usr/lib/aarch64-linux-gnu";
-pub(crate) const MULTIARCH_DIRECTORIES: [&str; 4] = [
-    "/lib/aarch64-linux-gnu",
-    "/usr/lib/aarch64-linux-gnu",
-    "/lib",
-    "/usr/lib",
-];
+pub(crate) const MULTIARCH_DIRECTORIES: [&str; 4] =
+    ["/lib/aarch64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/lib", "/usr/lib"];

@@ -66,11 +66,9 @@ unsafe extern "C" fn enter(object: Ref<Object>, index: usize, frame: *mut Frame)
     unsafe {
         let arguments = &raw mut (*frame).arguments;
         (*frame).stack_bytes = -1;
-        with_both_views(
-            &raw mut (*arguments).xmm,
-            &raw mut (*arguments).vector,
-            || audit::enter_plt(object, index, arguments.cast(), &mut (*frame).stack_bytes),
-        )
+        with_both_views(&raw mut (*arguments).xmm, &raw mut (*arguments).vector, || {
+            audit::enter_plt(object, index, arguments.cast(), &mut (*frame).stack_bytes)
+        })
     }
 }
 
@@ -79,12 +77,7 @@ unsafe extern "C" fn leave(object: Ref<Object>, index: usize, frame: *mut Frame)
     unsafe {
         let results = &raw mut (*frame).results;
         with_both_views(&raw mut (*results).xmm, &raw mut (*results).vector, || {
-            audit::leave_plt(
-                object,
-                index,
-                (&raw mut (*frame).arguments).cast(),
-                results.cast(),
-            );
+            audit::leave_plt(object, index, (&raw mut (*frame).arguments).cast(), results.cast());
         });
     }
 }

@@ -37,10 +37,7 @@ fn until_planned(expected: &str, run: impl Fn() -> Outcome) {
         if used_plan(&outcome) {
             return;
         }
-        assert!(
-            attempt < 5 || Instant::now() < deadline,
-            "no plan is used\n{outcome}"
-        );
+        assert!(attempt < 5 || Instant::now() < deadline, "no plan is used\n{outcome}");
         sleep(Duration::from_millis(30));
     }
 }
@@ -71,8 +68,7 @@ impl Case {
     fn build_library(&self, name: &str, edition: u8, flags: &str) -> PathBuf {
         // Without a build id, editions start with the same bytes.
         let recipe = "many.c -fno-toplevel-reorder -Wl,--build-id=none";
-        self.dir
-            .bare_library(name, &format!("{recipe} -DEDITION={edition} {flags}"))
+        self.dir.bare_library(name, &format!("{recipe} -DEDITION={edition} {flags}"))
     }
 
     fn build_program(&self, flags: &str) {

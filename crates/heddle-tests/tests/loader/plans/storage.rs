@@ -239,9 +239,7 @@ fn the_folder_is_bounded_and_other_files_in_it_stay() {
         for (count, size, suffix) in [(20, 16 << 20, ""), (400, 1, ""), (400, 1, ".12.34")] {
             case.settle();
             for number in 0..count {
-                let path = case
-                    .dir
-                    .write(format!("{FOLDER}/{number:016x}.plan{suffix}"), "");
+                let path = case.dir.write(format!("{FOLDER}/{number:016x}.plan{suffix}"), "");
                 File::create(path).unwrap().set_len(size).unwrap();
             }
             let other = case.dir.write(format!("{FOLDER}/notes"), "");

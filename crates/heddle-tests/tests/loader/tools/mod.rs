@@ -48,16 +48,10 @@ fn perf_names_the_functions() {
     let record = perf.steps("record -q --no-buildid-cache -e cpu-clock:u -o samples");
     for (record, program, way) in from_tool(&record) {
         record.arg(program).run(way).assert_success();
-        let report = perf
-            .steps("report -i samples --stdio -F dso,sym -t ,")
-            .stock();
+        let report = perf.steps("report -i samples --stdio -F dso,sym -t ,").stock();
         let rows = report.assert_success().stdout.replace(' ', "");
         let main = format!("{},[.]main", &program[2..]);
-        for row in [
-            "libearly.so,[.]early_spin",
-            "liblate.so,[.]late_spin",
-            &main,
-        ] {
+        for row in ["libearly.so,[.]early_spin", "liblate.so,[.]late_spin", &main] {
             assert!(rows.contains(row), "no {row}\n{report}");
         }
     }
@@ -85,9 +79,7 @@ fn valgrind_finds_a_fault_and_nothing_else() {
 fn preloaded_allocators_serve_threads_and_libraries() {
     needs!(SystemLibc);
     let dir = build("clean.c");
-    let main = dir
-        .program("main", "clean.c allocator.c -learly")
-        .arg("stay");
+    let main = dir.program("main", "clean.c allocator.c -learly").arg("stay");
     for allocator in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"] {
         let run = main.env("LD_PRELOAD", allocator);
         run.both_print(&format!("{allocator}|done"));

@@ -21,11 +21,7 @@ fn check(compiler: &str, sanitizer: &str, faults: &[(&str, i32, &str)]) {
         compile(&name, "module.c", &format!("-shared -fPIC {flags}"));
     }
     compile("libfaults.so", "faults.c", "-shared -fPIC");
-    compile(
-        "main",
-        "clean.c",
-        "-include witness.h -L. -learly -Wl,-rpath,$ORIGIN",
-    );
+    compile("main", "clean.c", "-include witness.h -L. -learly -Wl,-rpath,$ORIGIN");
 
     let mut stock = dir.command("./main");
     for options in ["ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS"] {
@@ -47,10 +43,8 @@ fn check(compiler: &str, sanitizer: &str, faults: &[(&str, i32, &str)]) {
     }
 }
 
-const ADDRESS: &[(&str, i32, &str)] = &[
-    ("overflow", 1, "heap-buffer-overflow"),
-    ("leak", 1, "detected memory leaks"),
-];
+const ADDRESS: &[(&str, i32, &str)] =
+    &[("overflow", 1, "heap-buffer-overflow"), ("leak", 1, "detected memory leaks")];
 const THREAD: &[(&str, i32, &str)] = &[("race", 66, "data race")];
 const LEAK: &[(&str, i32, &str)] = &[("leak", 23, "detected memory leaks")];
 

@@ -9,10 +9,7 @@ fn check(step: &str, expected: &str) {
     needs!(SystemLibc);
     let dir = Scratch::new("tools");
     // `__tls_get_addr` does not work in a static program, with any loader.
-    dir.library(
-        "libplugin.so",
-        "static.c -DLIBRARY -ftls-model=initial-exec -lm",
-    );
+    dir.library("libplugin.so", "static.c -DLIBRARY -ftls-model=initial-exec -lm");
     // libc has the `files` service built in, and loads this one.
     dir.write("nsswitch.conf", "passwd: compat\n");
     for kind in ["-static", "-static-pie"] {

@@ -65,11 +65,7 @@ pub(super) fn find(cpu: &Identity, mut registers: [u32; 4], level: Level) -> Opt
             (_, Level::Fourth) => continue,
         };
         if let Some(&(_, kib, ways, line)) = table.iter().find(|descriptor| descriptor.0 == code) {
-            return Some(Cache {
-                size: kib as isize * 1024,
-                ways: ways.into(),
-                line: line.into(),
-            });
+            return Some(Cache { size: kib as isize * 1024, ways: ways.into(), line: line.into() });
         }
     }
     Some(otherwise)

@@ -21,35 +21,18 @@ pub(super) enum Level {
     Fourth,
 }
 
-const LEVELS: [Level; 5] = [
-    Level::Instruction,
-    Level::Data,
-    Level::Second,
-    Level::Third,
-    Level::Fourth,
-];
+const LEVELS: [Level; 5] =
+    [Level::Instruction, Level::Data, Level::Second, Level::Third, Level::Fourth];
 
 impl Cache {
-    pub const UNKNOWN: Self = Self {
-        size: -1,
-        ways: -1,
-        line: -1,
-    };
-    pub const ABSENT: Self = Self {
-        size: 0,
-        ways: 0,
-        line: 0,
-    };
+    pub const UNKNOWN: Self = Self { size: -1, ways: -1, line: -1 };
+    pub const ABSENT: Self = Self { size: 0, ways: 0, line: 0 };
 
     /// Decodes a subleaf of Intel's leaf 4 or AMD's 0x8000001d.
     fn from_parameters([_, ebx, ecx, _]: [u32; 4]) -> Self {
         let [ways, partitions, line, sets] =
             [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, ecx].map(|field| field as isize + 1);
-        Self {
-            size: (ways * partitions * line).wrapping_mul(sets),
-            ways,
-            line,
-        }
+        Self { size: (ways * partitions * line).wrapping_mul(sets), ways, line }
     }
 }
 
@@ -73,11 +56,7 @@ impl Caches {
             }
             Vendor::Amd | Vendor::Hygon if modern => Self::of_amd(cpu),
             Vendor::Amd | Vendor::Hygon => Self::of_amd_by_package(cpu),
-            Vendor::Other => Self {
-                levels: [Cache::UNKNOWN; 5],
-                shared: -1,
-                per_thread: -1,
-            },
+            Vendor::Other => Self { levels: [Cache::UNKNOWN; 5], shared: -1, per_thread: -1 },
         }
     }
 
@@ -112,18 +91,12 @@ impl Caches {
         };
         let [_, _, l2, l3, _] = levels.map(|cache| cache.size);
         let shared = if l3 > 0 { l3 } else { l2 };
-        let mut this = Self {
-            levels,
-            shared,
-            per_thread: shared,
-        };
+        let mut this = Self { levels, shared, per_thread: shared };
         if !cpu.present.has(HTT) {
             return this;
         }
-        let sharers = match (
-            parameters[Level::Second as usize],
-            parameters[Level::Third as usize],
-        ) {
+        let sharers = match (parameters[Level::Second as usize], parameters[Level::Third as usize])
+        {
             (Some(second), Some(third)) if l3 > 0 => {
                 let inclusive = third[3] & 2 != 0;
                 this.per_thread /= sharers(cpu, third, CORE_DOMAIN);
@@ -152,36 +125,21 @@ impl Caches {
         let listed = [1, 0, 2, 3].map(|subleaf| {
             let parameters = has_parameters.then(|| cpuid(AMD_PARAMETERS, subleaf));
             // Hypervisors that hide the leaf return zeroes.
-            parameters
-                .filter(|registers| registers[2] != 0)
-                .map(Cache::from_parameters)
+            parameters.filter(|registers| registers[2] != 0).map(Cache::from_parameters)
         });
         let mut levels = [Cache::ABSENT; 5];
         if listed.iter().any(Option::is_none) {
             levels[..4].copy_from_slice(&amd_summary());
             let threads = (cpu.present[Leaf::Widths][2] & 0xff) as isize + 1;
             let third = &mut levels[Level::Third as usize].size;
-            *third = *third / threads
-                * if cpu.family >= ZEN {
-                    threads_per_complex()
-                } else {
-                    1
-                };
+            *third = *third / threads * if cpu.family >= ZEN { threads_per_complex() } else { 1 };
         }
         for (level, listed) in levels.iter_mut().zip(listed) {
             *level = listed.unwrap_or(*level);
         }
         let [_, _, l2, l3, _] = levels.map(|cache| cache.size);
-        let shared = if l3 > 0 && cpu.family >= ZEN {
-            l3
-        } else {
-            l2 + l3
-        };
-        Self {
-            levels,
-            shared,
-            per_thread: shared,
-        }
+        let shared = if l3 > 0 && cpu.family >= ZEN { l3 } else { l2 + l3 };
+        Self { levels, shared, per_thread: shared }
     }
 
     /// Reports the third level of the whole package.
@@ -200,11 +158,7 @@ impl Caches {
         } else {
             (l3.size + l2.size, l3.size / core_ids + l2.size)
         };
-        Self {
-            levels: [code, data, l2, l3, Cache::UNKNOWN],
-            shared,
-            per_thread,
-        }
+        Self { levels: [code, data, l2, l3, Cache::UNKNOWN], shared, per_thread }
     }
 }
 
@@ -244,9 +198,8 @@ fn sharers(cpu: &Identity, parameters: [u32; 4], domain: u32) -> isize {
         .map(|[_, ebx, ecx, _]| (ecx >> 8 & 0xff, ebx & 0xff))
         .take_while(|&(kind, count)| kind != 0 && count != 0)
         .find(|&(kind, _)| kind == domain);
-    let others = existing.map_or(highest_id, |(_, count)| {
-        (count - 1) & (u32::MAX >> highest_id.leading_zeros())
-    });
+    let others = existing
+        .map_or(highest_id, |(_, count)| (count - 1) & (u32::MAX >> highest_id.leading_zeros()));
     others as isize + 1
 }
 
@@ -260,11 +213,7 @@ fn amd_summary() -> [Cache; 4] {
     let [_, _, second, third] = cpuid(0x8000_0006, 0).map(|register| register as isize);
     let inner = |register: isize| {
         let (size, ways) = (register >> 24 << 10, register >> 16 & 0xff);
-        Cache {
-            size,
-            ways: if ways == 0xff { size } else { ways },
-            line: register & 0xff,
-        }
+        Cache { size, ways: if ways == 0xff { size } else { ways }, line: register & 0xff }
     };
     let outer = |register: isize, size: isize| {
         const WAYS: [u8; 15] = [0, 1, 2, 0, 4, 0, 8, 0, 16, 0, 32, 48, 64, 96, 128];
@@ -274,9 +223,7 @@ fn amd_summary() -> [Cache; 4] {
             code => Cache {
                 size,
                 line,
-                ways: WAYS
-                    .get(code)
-                    .map_or(size / line.max(1), |&ways| ways.into()),
+                ways: WAYS.get(code).map_or(size / line.max(1), |&ways| ways.into()),
             },
         }
     };

@@ -64,11 +64,7 @@ impl Identity {
             family,
             model,
             // The stock loader leaves it out for this vendor.
-            stepping: if vendor == Vendor::Zhaoxin {
-                0
-            } else {
-                signature & 0xf
-            },
+            stepping: if vendor == Vendor::Zhaoxin { 0 } else { signature & 0xf },
             present,
             xcr0,
         }
@@ -83,11 +79,7 @@ impl Identity {
 /// A leaf that only details an absent feature is all zeroes, so it is not asked for.
 fn read_leaves(max_leaf: u32) -> Features {
     let read = |wanted: bool, leaf, subleaf| {
-        if wanted && leaf <= max_leaf {
-            cpuid(leaf, subleaf)
-        } else {
-            [0; 4]
-        }
+        if wanted && leaf <= max_leaf { cpuid(leaf, subleaf) } else { [0; 4] }
     };
     let mut all = Features::NONE;
     all[Leaf::Basic] = cpuid(1, 0);

@@ -50,10 +50,7 @@ impl Cpu {
         if let Some(hwcaps) = tunables.text(Tunable::Hwcaps) {
             selection.restrict(hwcaps);
         }
-        Self {
-            identity,
-            selection,
-        }
+        Self { identity, selection }
     }
 
     /// The level of the x86-64 psABI: 1 for the baseline, 2 to 4 for `x86-64-v2` to `x86-64-v4`.
@@ -64,9 +61,7 @@ impl Cpu {
     /// The names of the `glibc-hwcaps` folders that suit this processor, best first.
     pub fn hwcaps_folders(&self) -> impl Iterator<Item = &'static str> + use<> {
         let unsupported = 4 - usize::from(self.isa_level());
-        ["x86-64-v4", "x86-64-v3", "x86-64-v2"]
-            .into_iter()
-            .skip(unsupported)
+        ["x86-64-v4", "x86-64-v3", "x86-64-v2"].into_iter().skip(unsupported)
     }
 
     /// The value of `$PLATFORM`, where it is not the kernel's `AT_PLATFORM`.
@@ -103,18 +98,11 @@ impl Cpu {
                 LEGACY_AREA + HEADER + saved.map(|&(_, size)| usize::from(size)).sum::<usize>(),
             )
         } else if self.selection.usable.has(XSAVE) {
-            (
-                SaveInstruction::Xsave,
-                standard_save_size().next_multiple_of(64),
-            )
+            (SaveInstruction::Xsave, standard_save_size().next_multiple_of(64))
         } else {
             (SaveInstruction::Fxsave, LEGACY_AREA)
         };
-        SaveArea {
-            instruction,
-            mask,
-            size,
-        }
+        SaveArea { instruction, mask, size }
     }
 
     /// The size of a signal frame, for kernels that give no `AT_MINSIGSTKSZ`.
@@ -122,11 +110,7 @@ impl Cpu {
         /// The kernel's frame with its padding, and the word that ends the register area.
         const FRAME: usize = 516;
         const MINSIGSTKSZ: usize = 2048;
-        if self.identity.present.has(OSXSAVE) {
-            FRAME + standard_save_size()
-        } else {
-            MINSIGSTKSZ
-        }
+        if self.identity.present.has(OSXSAVE) { FRAME + standard_save_size() } else { MINSIGSTKSZ }
     }
 
     fn is_intel_with(&self, features: &[Feature]) -> bool {

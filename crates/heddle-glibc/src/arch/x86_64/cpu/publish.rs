@@ -50,17 +50,9 @@ impl Cpu {
             Self::FEATURES_OFFSET,
             [vendor, cpu.max_leaf, cpu.family, cpu.model, cpu.stepping],
         );
-        let leaves = cpu
-            .present
-            .0
-            .iter()
-            .zip(&selection.usable.0)
-            .take(at.leaf_count);
+        let leaves = cpu.present.0.iter().zip(&selection.usable.0).take(at.leaf_count);
         for (index, (&present, &usable)) in leaves.enumerate() {
-            read_only.set(
-                CpuLayout::LEAVES + index * CpuLayout::LEAF_SIZE,
-                [present, usable],
-            );
+            read_only.set(CpuLayout::LEAVES + index * CpuLayout::LEAF_SIZE, [present, usable]);
         }
         let low_bits = selection.preferred & (MAP_32BIT_EXEC - 1);
         let preferred = match at.numbering {
@@ -70,17 +62,13 @@ impl Cpu {
         };
         read_only.set(at.preferred(), [preferred, isa_levels]);
 
-        read_only.set(
-            at.thresholds(),
-            [limits.data_cache, limits.shared_cache, limits.non_temporal],
-        );
+        read_only
+            .set(at.thresholds(), [limits.data_cache, limits.shared_cache, limits.non_temporal]);
         if at.has_memset_threshold() {
             read_only.set(at.thresholds() + 24, limits.memset_non_temporal);
         }
-        read_only.set(
-            at.cache_words - 24,
-            [limits.rep_movsb, limits.rep_movsb_stop, limits.rep_stosb],
-        );
+        read_only
+            .set(at.cache_words - 24, [limits.rep_movsb, limits.rep_movsb_stop, limits.rep_stosb]);
         read_only.set(at.cache_words, limits.caches.words());
         limits.memset_non_temporal
     }
@@ -95,12 +83,7 @@ impl Cpu {
         let limits = Thresholds::new(&self.identity, &native, layout, tunables);
         [
             (Tunable::X86DataCacheSize, limits.data_cache, 0, usize::MAX),
-            (
-                Tunable::X86SharedCacheSize,
-                limits.shared_cache,
-                0,
-                usize::MAX,
-            ),
+            (Tunable::X86SharedCacheSize, limits.shared_cache, 0, usize::MAX),
             (
                 Tunable::X86NonTemporalThreshold,
                 limits.non_temporal,
@@ -113,28 +96,11 @@ impl Cpu {
                 MIN_NON_TEMPORAL,
                 usize::MAX,
             ),
-            (
-                Tunable::X86RepMovsbThreshold,
-                limits.rep_movsb,
-                limits.min_rep_movsb,
-                usize::MAX,
-            ),
-            (
-                Tunable::X86RepStosbThreshold,
-                limits.rep_stosb,
-                1,
-                usize::MAX,
-            ),
+            (Tunable::X86RepMovsbThreshold, limits.rep_movsb, limits.min_rep_movsb, usize::MAX),
+            (Tunable::X86RepStosbThreshold, limits.rep_stosb, 1, usize::MAX),
         ]
         .map(|(tunable, value, min, max)| {
-            (
-                tunable,
-                value as u64,
-                Range {
-                    min: min as u64,
-                    max: max as u64,
-                },
-            )
+            (tunable, value as u64, Range { min: min as u64, max: max as u64 })
         })
     }
 }

@@ -62,11 +62,8 @@ pub(super) struct Selection {
 impl Selection {
     /// What the stock loader of a release chooses when no tunable is set.
     pub fn native(cpu: &Identity, release: u8) -> Self {
-        let mut this = Self {
-            usable: enabled_features(cpu),
-            preferred: I586 | I686,
-            hardware_level: 0,
-        };
+        let mut this =
+            Self { usable: enabled_features(cpu), preferred: I586 | I686, hardware_level: 0 };
         this.hardware_level = this.isa_level();
         this.prefer(AVX_FAST_UNALIGNED_LOAD, this.usable.has(AVX2));
         match (cpu.vendor, cpu.family, cpu.model) {
@@ -90,11 +87,7 @@ impl Selection {
     }
 
     fn prefer(&mut self, bits: u32, wanted: bool) {
-        self.preferred = if wanted {
-            self.preferred | bits
-        } else {
-            self.preferred & !bits
-        };
+        self.preferred = if wanted { self.preferred | bits } else { self.preferred & !bits };
     }
 
     fn prefer_sse(&mut self, bits: u32) {

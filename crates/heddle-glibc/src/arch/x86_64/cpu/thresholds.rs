@@ -59,19 +59,13 @@ impl Thresholds {
 
         let tuned = |tunable, above: usize, up_to: usize, default: usize| {
             let value = tunables.number(tunable).map(|value| value as usize);
-            value
-                .filter(|&value| value > above && value <= up_to)
-                .unwrap_or(default)
+            value.filter(|&value| value > above && value <= up_to).unwrap_or(default)
         };
         let memset_non_temporal = tuned(
             Tunable::X86MemsetNonTemporalThreshold,
             MIN_NON_TEMPORAL,
             MAX_NON_TEMPORAL,
-            if avoids_non_temporal_memset(cpu) {
-                usize::MAX
-            } else {
-                non_temporal
-            },
+            if avoids_non_temporal_memset(cpu) { usize::MAX } else { non_temporal },
         );
         let non_temporal = tuned(
             Tunable::X86NonTemporalThreshold,
@@ -86,20 +80,10 @@ impl Thresholds {
                 usize::MAX,
                 caches.level(Level::Data).size as usize,
             ),
-            shared_cache: tuned(
-                Tunable::X86SharedCacheSize,
-                0,
-                usize::MAX,
-                caches.shared as usize,
-            ),
+            shared_cache: tuned(Tunable::X86SharedCacheSize, 0, usize::MAX, caches.shared as usize),
             non_temporal,
             memset_non_temporal,
-            rep_movsb: tuned(
-                Tunable::X86RepMovsbThreshold,
-                min_rep_movsb,
-                usize::MAX,
-                rep_movsb,
-            ),
+            rep_movsb: tuned(Tunable::X86RepMovsbThreshold, min_rep_movsb, usize::MAX, rep_movsb),
             min_rep_movsb,
             rep_movsb_stop: if amd && !modern {
                 caches.level(Level::Second).size as usize

@@ -14,10 +14,7 @@ unsafe extern "C" {
 fn compare_with_stock(host: &Host) {
     let settings = env::var("GLIBC_TUNABLES").unwrap_or_default();
     // A loader compiled for x86-64-v3 keeps AVX when XSAVE is masked. Heddle never does.
-    let needs_avx = host
-        .image
-        .find(c"__rtld_global_ro_memset_non_temporal_threshold")
-        .is_some();
+    let needs_avx = host.image.find(c"__rtld_global_ro_memset_non_temporal_threshold").is_some();
     if needs_avx && (settings.contains("-XSAVE,") || settings.contains("-OSXSAVE")) {
         return;
     }
@@ -26,21 +23,16 @@ fn compare_with_stock(host: &Host) {
     let cpu = Cpu::detect(&tunables);
     let (global, read_only) = (RtldGlobal::new(), RtldGlobalRo::new());
     let globals = Globals::new(&host.layout, &global, &read_only);
-    let process = ProcessFacts {
-        hwcap2: getauxval(26),
-        ..Default::default()
-    };
+    let process = ProcessFacts { hwcap2: getauxval(26), ..Default::default() };
     // SAFETY: the structures are private.
     let memset_threshold =
         unsafe { globals.fill(&process, &Callbacks::default(), &cpu, &tunables) };
 
     let at = host.layout.cpu;
     // SAFETY: both structures reach past the CPU data.
-    let [mut ours, mut stock] = [
-        (&raw const read_only).cast::<u32>(),
-        live_symbol(c"_rtld_global_ro").cast(),
-    ]
-    .map(|start| unsafe { slice::from_raw_parts(start, at.end() / 4) }.to_vec());
+    let [mut ours, mut stock] =
+        [(&raw const read_only).cast::<u32>(), live_symbol(c"_rtld_global_ro").cast()]
+            .map(|start| unsafe { slice::from_raw_parts(start, at.end() / 4) }.to_vec());
     for words in [&mut ours, &mut stock] {
         // Only the stock loader reads these: the processor's own id, its preferences for `memset`,
         // and the size of its register save area.
@@ -50,14 +42,7 @@ fn compare_with_stock(host: &Host) {
     }
     let differences: Vec<_> = (Cpu::FEATURES_OFFSET / 4..ours.len())
         .filter(|&word| ours[word] != stock[word])
-        .map(|word| {
-            format!(
-                "offset {}: {:#x}, stock {:#x}",
-                word * 4,
-                ours[word],
-                stock[word]
-            )
-        })
+        .map(|word| format!("offset {}: {:#x}, stock {:#x}", word * 4, ours[word], stock[word]))
         .collect();
     assert_eq!(differences, [""; 0]);
     assert_eq!(cpu.hwcap(0), getauxval(16));
@@ -100,10 +85,7 @@ fn check_save_area(area: SaveArea) {
             }
         }
     }
-    assert!(
-        buffer.0[area.size..].iter().all(|&byte| byte == 0xa5),
-        "{area:?}"
-    );
+    assert!(buffer.0[area.size..].iter().all(|&byte| byte == 0xa5), "{area:?}");
 }
 
 #[test]

@@ -40,14 +40,8 @@ pub fn live_symbol(name: &CStr) -> *mut u8 {
 
 pub fn folders() -> Vec<PathBuf> {
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
-    let own = maps
-        .lines()
-        .find(|line| line.ends_with("/libc.so.6"))
-        .unwrap();
-    let own = Path::new(&own[own.find('/').unwrap()..])
-        .parent()
-        .unwrap()
-        .to_owned();
+    let own = maps.lines().find(|line| line.ends_with("/libc.so.6")).unwrap();
+    let own = Path::new(&own[own.find('/').unwrap()..]).parent().unwrap().to_owned();
     let listed = env::var_os("HEDDLE_TEST_LIBCS").unwrap_or_default();
     [own]
         .into_iter()
@@ -72,20 +66,13 @@ impl Host {
         image.find(c"__nptl_version")?;
         // SAFETY: the image is a private copy, and this is a real thread.
         let layout = unsafe { Layout::measure(&image) }.unwrap();
-        Some(Self {
-            folder,
-            image,
-            layout,
-        })
+        Some(Self { folder, image, layout })
     }
 
     fn loader(&self, cpu: Option<&str>) -> Command {
         let loader = self.folder.join("ld-linux-x86-64.so.2");
-        let mut command = Command::new(if cpu.is_some() {
-            Path::new("qemu-x86_64")
-        } else {
-            &loader
-        });
+        let mut command =
+            Command::new(if cpu.is_some() { Path::new("qemu-x86_64") } else { &loader });
         if let Some(cpu) = cpu {
             command.args(["-cpu", cpu]).arg(&loader);
         }
@@ -96,17 +83,11 @@ impl Host {
     pub fn ask_stock(&self, option: &str, environment: &[(&str, &str)]) -> Output {
         let cpu = env::var(CHOSEN_CPU).ok();
         let mut command = self.loader(cpu.as_deref());
-        command
-            .arg(option)
-            .env_clear()
-            .envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        command.arg(option).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         // The emulator's own libc must not see the settings.
         let output = match cpu {
             Some(_) => command
-                .env(
-                    "QEMU_SET_ENV",
-                    assignments(environment).collect::<Vec<_>>().join(",") + ",A=",
-                )
+                .env("QEMU_SET_ENV", assignments(environment).collect::<Vec<_>>().join(",") + ",A=")
                 .output(),
             None => command.envs(environment.iter().copied()).output(),
         };
@@ -124,9 +105,7 @@ impl Host {
 }
 
 fn assignments(environment: &[(&str, &str)]) -> impl Iterator<Item = String> {
-    environment
-        .iter()
-        .map(|(name, value)| format!("{name}={value}"))
+    environment.iter().map(|(name, value)| format!("{name}={value}"))
 }
 
 pub fn read_environment(environment: &[(&str, &str)], secure: bool) -> Tunables {
@@ -147,29 +126,21 @@ pub fn inside_each_host(cpus: &[Option<&str>], environment: &[(&str, &str)], bod
     for host in Host::all() {
         for &cpu in cpus {
             let mut command = host.loader(cpu);
-            command
-                .arg("--library-path")
-                .arg(&host.folder)
-                .arg(env::current_exe().unwrap());
+            command.arg("--library-path").arg(&host.folder).arg(env::current_exe().unwrap());
             command.args([
                 "--exact",
                 thread::current().name().unwrap(),
                 "--test-threads=2",
                 "--nocapture",
             ]);
-            command
-                .env(CHOSEN_HOST, &host.folder)
-                .envs(cpu.map(|cpu| (CHOSEN_CPU, cpu)));
+            command.env(CHOSEN_HOST, &host.folder).envs(cpu.map(|cpu| (CHOSEN_CPU, cpu)));
             let output = command.envs(environment.iter().copied()).output();
             let output =
                 output.expect("cannot start the loader, or qemu-x86_64 (package qemu-user)");
             if !String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed") {
                 let report = String::from_utf8_lossy(&output.stderr);
-                failures += &format!(
-                    "{} on {cpu:?}: {}\n{report}",
-                    host.folder.display(),
-                    output.status
-                );
+                failures +=
+                    &format!("{} on {cpu:?}: {}\n{report}", host.folder.display(), output.status);
             }
         }
     }

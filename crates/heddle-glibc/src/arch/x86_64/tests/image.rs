@@ -37,17 +37,9 @@ impl Image {
         let segments = &file[header.e_phoff.get(LE) as usize..];
         let segments =
             slice_from_bytes::<ProgramHeader64<LE>>(segments, header.e_phnum.get(LE).into());
-        let loads = || {
-            segments
-                .unwrap()
-                .0
-                .iter()
-                .filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
-        };
-        let size = loads()
-            .map(|load| load.p_vaddr.get(LE) + load.p_memsz.get(LE))
-            .max()
-            .unwrap();
+        let loads =
+            || segments.unwrap().0.iter().filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD);
+        let size = loads().map(|load| load.p_vaddr.get(LE) + load.p_memsz.get(LE)).max().unwrap();
         let access = ProtFlags::READ | ProtFlags::WRITE | ProtFlags::EXEC;
         // SAFETY: a fresh mapping, which is never unmapped.
         let memory = unsafe {
@@ -60,38 +52,25 @@ impl Image {
             memory[load.p_vaddr.get(LE) as usize..][..bytes.len()].copy_from_slice(bytes);
         }
         let sections = &file[header.e_shoff.get(LE) as usize..];
-        let sections = slice_from_bytes(sections, header.e_shnum.get(LE).into())
-            .unwrap()
-            .0;
-        Self {
-            base: memory.as_mut_ptr() as usize,
-            symbols: read_symbols(&file, sections),
-        }
+        let sections = slice_from_bytes(sections, header.e_shnum.get(LE).into()).unwrap().0;
+        Self { base: memory.as_mut_ptr() as usize, symbols: read_symbols(&file, sections) }
     }
 
     pub fn find(&self, name: &CStr) -> Option<&Symbol> {
-        self.symbols
-            .iter()
-            .find(|symbol| symbol.name == name.to_bytes())
+        self.symbols.iter().find(|symbol| symbol.name == name.to_bytes())
     }
 }
 
 fn read_symbols(file: &[u8], sections: &[SectionHeader64<LE>]) -> Vec<Symbol> {
-    let of_type = |kind| {
-        sections
-            .iter()
-            .filter(move |section| section.sh_type.get(LE) == kind)
-    };
+    let of_type = |kind| sections.iter().filter(move |section| section.sh_type.get(LE) == kind);
     let table = of_type(elf::SHT_DYNSYM).next().unwrap();
     let strings = contents::<u8>(file, &sections[table.sh_link.get(LE) as usize]);
     let string = |offset: u32| CStr::from_bytes_until_nul(&strings[offset as usize..]).unwrap();
     // libc needs versions of one file only, so every record after the first names a version.
     let needs =
         &contents::<elf::Vernaux<LE>>(file, of_type(elf::SHT_GNU_VERNEED).next().unwrap())[1..];
-    let private = needs
-        .iter()
-        .find(|need| string(need.vna_name.get(LE)) == c"GLIBC_PRIVATE")
-        .unwrap();
+    let private =
+        needs.iter().find(|need| string(need.vna_name.get(LE)) == c"GLIBC_PRIVATE").unwrap();
     let private = object::pod::bytes_of(&private.vna_other);
     let versions = contents::<u8>(file, of_type(elf::SHT_GNU_VERSYM).next().unwrap()).chunks(2);
 
@@ -112,10 +91,8 @@ fn read_symbols(file: &[u8], sections: &[SectionHeader64<LE>]) -> Vec<Symbol> {
     for relocation in
         of_type(elf::SHT_RELA).flat_map(|section| contents::<Rela64<LE>>(file, section))
     {
-        if matches!(
-            relocation.r_type(LE, false),
-            elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT
-        ) {
+        if matches!(relocation.r_type(LE, false), elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT)
+        {
             symbols[relocation.r_sym(LE, false) as usize].slot =
                 Some(relocation.r_offset.get(LE) as usize);
         }
@@ -125,9 +102,7 @@ fn read_symbols(file: &[u8], sections: &[SectionHeader64<LE>]) -> Vec<Symbol> {
 
 impl LibcImage for Image {
     fn symbol(&self, name: &CStr) -> Option<usize> {
-        self.find(name)
-            .filter(|symbol| symbol.value != 0)
-            .map(|symbol| self.base + symbol.value)
+        self.find(name).filter(|symbol| symbol.value != 0).map(|symbol| self.base + symbol.value)
     }
 
     fn import_slot(&self, name: &CStr) -> Option<*mut usize> {
@@ -139,9 +114,6 @@ impl LibcImage for Image {
     }
 
     fn private_imports(&self, visit: &mut dyn FnMut(&[u8])) {
-        self.symbols
-            .iter()
-            .filter(|symbol| symbol.private)
-            .for_each(|symbol| visit(&symbol.name));
+        self.symbols.iter().filter(|symbol| symbol.private).for_each(|symbol| visit(&symbol.name));
     }
 }

@@ -37,22 +37,9 @@ fn probes_find_the_recorded_offsets() {
     for host in Host::all() {
         // SAFETY: as in `measure`.
         let probed = unsafe { Layout::measure_with(&host.image, &[]) }.unwrap();
-        assert_eq!(
-            probed, host.layout,
-            "the table of reviewed builds disagrees with the probes"
-        );
-        let Layout {
-            release,
-            global,
-            read_only,
-            cpu,
-            map,
-            thread,
-        } = probed;
-        assert_eq!(
-            [thread.list, thread.specific, thread.stack_block],
-            [704, 1296, 1680]
-        );
+        assert_eq!(probed, host.layout, "the table of reviewed builds disagrees with the probes");
+        let Layout { release, global, read_only, cpu, map, thread } = probed;
+        assert_eq!([thread.list, thread.specific, thread.stack_block], [704, 1296, 1680]);
         // Other distributions' builds of these releases have other offsets.
         let reviewed = |build: &crate::layout::ReviewedBuild| {
             (build.shape.0, build.shape.2) == (release, read_only.tls_get_addr_soft)
@@ -122,15 +109,9 @@ fn other_releases_are_refused() {
         );
     }
     let mut old = system_image();
-    old.symbols
-        .retain(|symbol| symbol.name != b"__nptl_version");
-    let listed = folders()
-        .into_iter()
-        .map(|folder| Image::map(&folder.join("libc.so.6")));
-    for image in listed
-        .chain([old])
-        .filter(|image| image.find(c"__nptl_version").is_none())
-    {
+    old.symbols.retain(|symbol| symbol.name != b"__nptl_version");
+    let listed = folders().into_iter().map(|folder| Image::map(&folder.join("libc.so.6")));
+    for image in listed.chain([old]).filter(|image| image.find(c"__nptl_version").is_none()) {
         assert_eq!(measure(&image), Err(Unsupported::Release(None)));
     }
 }

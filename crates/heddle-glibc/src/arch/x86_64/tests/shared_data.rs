@@ -35,10 +35,8 @@ fn filled<'a>(
     process: &ProcessFacts,
     callbacks: &Callbacks,
 ) -> (Globals<'a>, Record, Record) {
-    let (global, read_only) = (
-        Box::leak(Box::new(RtldGlobal::new())),
-        Box::leak(Box::new(RtldGlobalRo::new())),
-    );
+    let (global, read_only) =
+        (Box::leak(Box::new(RtldGlobal::new())), Box::leak(Box::new(RtldGlobalRo::new())));
     let (globals, tunables) = (Globals::new(layout, global, read_only), Tunables::new());
     // SAFETY: the structures are private.
     unsafe { globals.fill(process, callbacks, &Cpu::detect(&tunables), &tunables) };
@@ -48,10 +46,8 @@ fn filled<'a>(
 #[test]
 fn globals_match_the_stock_loaders() {
     inside_each_host(&[None], &[], |host| {
-        let (stock_global, stock_read_only) = (
-            record(live_symbol(c"_rtld_global")),
-            record(live_symbol(c"_rtld_global_ro")),
-        );
+        let (stock_global, stock_read_only) =
+            (record(live_symbol(c"_rtld_global")), record(live_symbol(c"_rtld_global_ro")));
         // SAFETY: plain lookups. RTLD_LAZY | RTLD_NOLOAD.
         let link_map = unsafe { dlmopen(0, c"linux-vdso.so.1".as_ptr(), 5) };
         // SAFETY: as above.
@@ -85,36 +81,23 @@ fn globals_match_the_stock_loaders() {
             globals.set_static_tls(size, align);
         }
         let vdso = (at.clock_gettime - 8..=at.hwcap2).step_by(8);
-        for offset in [24, 32, 96, at.tls_static_size, at.tls_static_size + 8]
-            .into_iter()
-            .chain(vdso)
+        for offset in
+            [24, 32, 96, at.tls_static_size, at.tls_static_size + 8].into_iter().chain(vdso)
         {
-            assert_eq!(
-                read_only.get::<usize>(offset),
-                stock_read_only.get(offset),
-                "{offset}"
-            );
+            assert_eq!(read_only.get::<usize>(offset), stock_read_only.get(offset), "{offset}");
         }
         assert_eq!(read_only.get::<u32>(64), stock_read_only.get(64));
         assert_eq!(read_only.get::<u16>(88), stock_read_only.get(88));
 
-        let (lock, stack_flags) = (
-            host.layout.global.write_lock,
-            host.layout.global.slotinfo_list - 16,
-        );
+        let (lock, stack_flags) =
+            (host.layout.global.write_lock, host.layout.global.slotinfo_list - 16);
         assert_eq!(
             global.get::<[usize; 16]>(lock - 48),
             stock_global.get::<[usize; 16]>(lock - 48)
         );
-        assert_eq!(
-            global.get::<u32>(stack_flags),
-            stock_global.get(stack_flags)
-        );
+        assert_eq!(global.get::<u32>(stack_flags), stock_global.get(stack_flags));
         let dirs = |global: Record, read_only: Record| {
-            (
-                global.get::<usize>(lock + 120),
-                read_only.get::<usize>(at.clock_gettime - 24),
-            )
+            (global.get::<usize>(lock + 120), read_only.get::<usize>(at.clock_gettime - 24))
         };
         for (all, initial) in [dirs(global, read_only), dirs(stock_global, stock_read_only)] {
             assert!(all == initial && all != 0);
@@ -161,25 +144,18 @@ fn link_maps_match_the_stock_loaders() {
         let ours = record(zeroed(RECORD_SIZE));
         // SAFETY: the record is fresh.
         unsafe { LinkMap::at(&host.layout, ours.field(0)).fill(&facts) };
-        let words = (64..at.phdr + 16)
-            .step_by(8)
-            .chain([96, 104, 176].map(|offset| at.phdr + offset));
+        let words =
+            (64..at.phdr + 16).step_by(8).chain([96, 104, 176].map(|offset| at.phdr + offset));
         for offset in words {
             // libc reads neither the processor-specific tags of newer loaders, nor `DT_BIND_NOW`,
             // which the stock loader derives from `DT_FLAGS`.
             let slot = (offset - 64) / 8;
             let unread = slot == 24 || (at.phdr >= 736 && (38..42).contains(&slot));
-            assert!(
-                unread || ours.get::<usize>(offset) == stock.get(offset),
-                "{offset}"
-            );
+            assert!(unread || ours.get::<usize>(offset) == stock.get(offset), "{offset}");
         }
         assert_eq!(ours.get::<u16>(at.phdr + 16), stock.get(at.phdr + 16));
         assert_eq!(ours.get::<u32>(at.phdr + 76), stock.get(at.phdr + 76));
-        assert_eq!(
-            ours.get::<u8>(at.phdr + 116),
-            stock.get::<u8>(at.phdr + 116) & 3
-        );
+        assert_eq!(ours.get::<u8>(at.phdr + 116), stock.get::<u8>(at.phdr + 116) & 3);
 
         // The stock loader leaves the vDSO's dynamic section alone, and says so in this flag.
         // SAFETY: as above.
@@ -187,10 +163,8 @@ fn link_maps_match_the_stock_loaders() {
         let unrelocated = record(zeroed(RECORD_SIZE));
         // SAFETY: the record is fresh.
         unsafe {
-            LinkMap::at(&host.layout, unrelocated.field(0)).fill(&MapFacts {
-                dynamic_is_relocated: false,
-                ..facts
-            })
+            LinkMap::at(&host.layout, unrelocated.field(0))
+                .fill(&MapFacts { dynamic_is_relocated: false, ..facts })
         };
         let flag = unrelocated.get::<u8>(at.phdr + 118);
         assert!(
@@ -223,23 +197,15 @@ fn libc_calls_the_callbacks() {
         let (_, _, read_only) = filled(&layout, &ProcessFacts::default(), &callbacks);
         // SAFETY: these functions only forward their calls through the globals.
         let call = |name| unsafe {
-            image
-                .import_slot(c"_rtld_global_ro")
-                .unwrap()
-                .write(read_only.field(0) as usize);
+            image.import_slot(c"_rtld_global_ro").unwrap().write(read_only.field(0) as usize);
             image
                 .symbol(name)
                 .map(|address| std::mem::transmute::<usize, extern "C" fn() -> i32>(address)())
         };
-        for name in [
-            c"dlopen", c"dlclose", c"dlsym", c"dlerror", c"dlinfo", c"dlmopen",
-        ] {
+        for name in [c"dlopen", c"dlclose", c"dlsym", c"dlerror", c"dlinfo", c"dlmopen"] {
             assert_eq!(call(name), Some(1));
         }
-        assert_eq!(
-            call(c"_dl_find_object"),
-            layout.read_only.find_object.map(|_| 2)
-        );
+        assert_eq!(call(c"_dl_find_object"), layout.read_only.find_object.map(|_| 2));
     }
 }
 
@@ -252,10 +218,7 @@ fn relative_words(layout: &Layout, start: *mut u8) -> Vec<(usize, usize)> {
             .unwrap_or(word)
     };
     let keys = layout.thread.specific - 512..layout.thread.specific;
-    let words = [0, 16]
-        .into_iter()
-        .chain(words)
-        .filter(|offset| !keys.contains(offset));
+    let words = [0, 16].into_iter().chain(words).filter(|offset| !keys.contains(offset));
     words
         .map(|offset| (offset, relative(record(start).get(offset))))
         .filter(|&(_, word)| word != 0)
@@ -265,64 +228,52 @@ fn relative_words(layout: &Layout, start: *mut u8) -> Vec<(usize, usize)> {
 #[test]
 fn the_main_thread_matches_the_stock_loaders() {
     // With rseq off in the stock loader, the test's thread is free to register an area.
-    inside_each_host(
-        &[None],
-        &[("GLIBC_TUNABLES", "glibc.pthread.rseq=0")],
-        |host| {
-            let layout = host.layout;
-            let user_stacks =
-                record(live_symbol(c"_rtld_global")).get::<*mut u8>(layout.global.stack_used + 16);
-            let stock = user_stacks.wrapping_sub(layout.thread.list) as usize;
-            let rseq_offset = record(live_symbol(c"__rseq_offset")).get::<isize>(0);
-            let (sender, receiver) = mpsc::channel();
-            // This thread gives the kernel a new word to clear at exit, so it can never be joined.
-            thread::spawn(move || {
-                let (globals, global, _) =
-                    filled(&layout, &ProcessFacts::default(), &Callbacks::default());
-                let pointer = zeroed(8192).wrapping_add(1024);
-                let facts = MainThreadFacts {
-                    random: record(getauxval(25) as *const u8).get(0),
-                    stack_end: record(live_symbol(c"__libc_stack_end")).get(0),
-                    report_events: false,
-                    use_rseq: true,
-                    rseq_tls_offset: -512,
-                    rseq_feature_size: getauxval(27),
-                };
-                // SAFETY: the block is fresh and leaked.
-                let rseq = unsafe { Thread::at(&layout, pointer).set_up_main(&globals, &facts) };
-                let (ours, stock) = (record(pointer), record(stock as *const u8));
-                let mut expected = relative_words(&layout, stock.field(0));
-                // The real main thread has run since: it has a clean-up buffer and uses keys.
-                expected.retain(|(offset, _)| ![768, 1552].contains(offset));
-                let flags = |thread: Record| thread.get::<usize>(1552) >> 8;
-                let mut found = relative_words(&layout, pointer);
-                found.retain(|&(offset, _)| offset != 1552);
-                assert_eq!((found, flags(ours)), (expected, flags(stock)));
-                assert_eq!(ours.get::<[usize; 2]>(40), stock.get::<[usize; 2]>(40));
-                assert_eq!(ours.get::<i32>(720), gettid());
-                assert_eq!(
-                    global.get::<[*mut u8; 2]>(layout.global.stack_used + 16),
-                    [ours.field(704); 2]
-                );
-                assert_eq!(
-                    rseq.offset,
-                    if layout.rseq_place() == RseqPlace::StaticTls {
-                        -512
-                    } else {
-                        rseq_offset
-                    }
-                );
-                let cpu_id = record(pointer.wrapping_offset(rseq.offset)).get::<i32>(4);
-                assert!(if rseq.size == 0 {
-                    cpu_id == -2
-                } else {
-                    cpu_id >= 0 && rseq.size >= 20
-                });
-                sender.send(()).unwrap();
-            });
-            receiver.recv().unwrap();
-        },
-    );
+    inside_each_host(&[None], &[("GLIBC_TUNABLES", "glibc.pthread.rseq=0")], |host| {
+        let layout = host.layout;
+        let user_stacks =
+            record(live_symbol(c"_rtld_global")).get::<*mut u8>(layout.global.stack_used + 16);
+        let stock = user_stacks.wrapping_sub(layout.thread.list) as usize;
+        let rseq_offset = record(live_symbol(c"__rseq_offset")).get::<isize>(0);
+        let (sender, receiver) = mpsc::channel();
+        // This thread gives the kernel a new word to clear at exit, so it can never be joined.
+        thread::spawn(move || {
+            let (globals, global, _) =
+                filled(&layout, &ProcessFacts::default(), &Callbacks::default());
+            let pointer = zeroed(8192).wrapping_add(1024);
+            let facts = MainThreadFacts {
+                random: record(getauxval(25) as *const u8).get(0),
+                stack_end: record(live_symbol(c"__libc_stack_end")).get(0),
+                report_events: false,
+                use_rseq: true,
+                rseq_tls_offset: -512,
+                rseq_feature_size: getauxval(27),
+            };
+            // SAFETY: the block is fresh and leaked.
+            let rseq = unsafe { Thread::at(&layout, pointer).set_up_main(&globals, &facts) };
+            let (ours, stock) = (record(pointer), record(stock as *const u8));
+            let mut expected = relative_words(&layout, stock.field(0));
+            // The real main thread has run since: it has a clean-up buffer and uses keys.
+            expected.retain(|(offset, _)| ![768, 1552].contains(offset));
+            let flags = |thread: Record| thread.get::<usize>(1552) >> 8;
+            let mut found = relative_words(&layout, pointer);
+            found.retain(|&(offset, _)| offset != 1552);
+            assert_eq!((found, flags(ours)), (expected, flags(stock)));
+            assert_eq!(ours.get::<[usize; 2]>(40), stock.get::<[usize; 2]>(40));
+            assert_eq!(ours.get::<i32>(720), gettid());
+            assert_eq!(
+                global.get::<[*mut u8; 2]>(layout.global.stack_used + 16),
+                [ours.field(704); 2]
+            );
+            assert_eq!(
+                rseq.offset,
+                if layout.rseq_place() == RseqPlace::StaticTls { -512 } else { rseq_offset }
+            );
+            let cpu_id = record(pointer.wrapping_offset(rseq.offset)).get::<i32>(4);
+            assert!(if rseq.size == 0 { cpu_id == -2 } else { cpu_id >= 0 && rseq.size >= 20 });
+            sender.send(()).unwrap();
+        });
+        receiver.recv().unwrap();
+    });
 }
 
 #[test]
@@ -330,17 +281,9 @@ fn a_threadless_descriptor_stands_for_its_host() {
     inside_each_host(&[None], &[], |Host { layout, .. }| {
         let pointer = zeroed(8192).wrapping_add(1024);
         // SAFETY: one is this thread's, the other fresh.
-        let (host, fibre) = unsafe {
-            (
-                Thread::at(layout, pthread_self()),
-                Thread::at(layout, pointer),
-            )
-        };
-        let StackBlock {
-            start,
-            size,
-            guard_size,
-        } = host.stack();
+        let (host, fibre) =
+            unsafe { (Thread::at(layout, pthread_self()), Thread::at(layout, pointer)) };
+        let StackBlock { start, size, guard_size } = host.stack();
         assert!(
             (start + guard_size..start + size).contains(&(ptr::from_ref(&pointer) as usize))
                 && guard_size > 0

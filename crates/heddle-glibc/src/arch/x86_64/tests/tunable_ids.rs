@@ -27,11 +27,7 @@ extern "C" fn note_question(id: u32, out: *mut u32, callback: Option<Callback>) 
     // SAFETY: every tunable is at least this wide.
     unsafe { out.write(50) };
     QUESTIONS.with_borrow_mut(|all| {
-        all.push(Question {
-            id,
-            out: out as usize,
-            has_callback: callback.is_some(),
-        })
+        all.push(Question { id, out: out as usize, has_callback: callback.is_some() })
     });
 }
 
@@ -47,12 +43,7 @@ fn questions(host: &Host) -> [Vec<Question>; 2] {
         let libc = dlmopen(-1, c"libc.so.6".as_ptr(), 2);
         let slot = libc.cast::<usize>().read()
             + host.image.find(c"__tunable_get_val").unwrap().slot.unwrap();
-        mprotect(
-            (slot & !4095) as _,
-            4096,
-            MprotectFlags::READ | MprotectFlags::WRITE,
-        )
-        .unwrap();
+        mprotect((slot & !4095) as _, 4096, MprotectFlags::READ | MprotectFlags::WRITE).unwrap();
         (slot as *mut *const ()).write(note_question as *const ());
         let call = |name: &CStr, first, second| {
             transmute::<*mut u8, extern "C" fn(usize, usize)>(dlsym(libc, name.as_ptr()))(
@@ -78,17 +69,10 @@ fn replay(
     let mut stack = vec![0u64; 1 << 14];
     let mut ask = |question: &Question| {
         // Distances between the places for the answers are kept.
-        let out = stack
-            .as_mut_ptr()
-            .cast::<u8>()
-            .wrapping_add(question.out % (1 << 16));
+        let out = stack.as_mut_ptr().cast::<u8>().wrapping_add(question.out % (1 << 16));
         // SAFETY: the place is wide enough and aligned as libc's was.
         unsafe {
-            tunables.get_val(
-                question.id + shift,
-                out,
-                question.has_callback.then_some(note_answer),
-            )
+            tunables.get_val(question.id + shift, out, question.has_callback.then_some(note_answer))
         };
         // SAFETY: as above.
         let direct = (!question.has_callback).then(|| unsafe { out.cast::<u32>().read() }.into());
@@ -103,16 +87,10 @@ fn replay(
 fn each_question_gets_the_setting_that_it_names() {
     inside_each_host(&[None], &[], |host| {
         let listing = String::from_utf8(host.ask_stock("--list-tunables", &[]).stdout).unwrap();
-        let names: Vec<_> = listing
-            .lines()
-            .map(|line| line.split(':').next().unwrap())
-            .collect();
+        let names: Vec<_> = listing.lines().map(|line| line.split(':').next().unwrap()).collect();
         let questions = questions(host);
-        let with_callback: Vec<_> = questions
-            .iter()
-            .flatten()
-            .filter(|question| question.has_callback)
-            .collect();
+        let with_callback: Vec<_> =
+            questions.iter().flatten().filter(|question| question.has_callback).collect();
         assert!(with_callback.len() >= 14);
 
         // Shifted ids are those of a build for which there is no table.
@@ -128,10 +106,7 @@ fn each_question_gets_the_setting_that_it_names() {
                         "{}: {answers:?}",
                         names[*id as usize]
                     );
-                    assert_eq!(
-                        tunables.is_initialized(question.id + shift),
-                        expected.is_some()
-                    );
+                    assert_eq!(tunables.is_initialized(question.id + shift), expected.is_some());
                 }
             }
             let (tunables, _) = host.tunables(&[]);
@@ -152,15 +127,11 @@ fn each_question_gets_the_setting_that_it_names() {
 fn the_stack_cache_is_scaled_through_its_own_callback() {
     inside_each_host(&[None], &[], |host| {
         let listing = String::from_utf8(host.ask_stock("--list-tunables", &[]).stdout).unwrap();
-        let stack_cache = listing
-            .lines()
-            .position(|line| line.starts_with("glibc.pthread.stack_cache_size:"));
+        let stack_cache =
+            listing.lines().position(|line| line.starts_with("glibc.pthread.stack_cache_size:"));
         let [early, _] = questions(host);
         extern "C" fn ignore(_: *const u64) {}
-        for (settings, size) in [
-            ("", 40 << 20),
-            ("glibc.pthread.stack_cache_size=1000", 1000),
-        ] {
+        for (settings, size) in [("", 40 << 20), ("glibc.pthread.stack_cache_size=1000", 1000)] {
             let (tunables, _) = host.tunables(&[("GLIBC_TUNABLES", settings)]);
             assert!(!tunables.scale_stack_cache(3));
             tunables.during_early_init(|| {

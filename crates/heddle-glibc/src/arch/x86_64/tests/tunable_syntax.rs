@@ -53,11 +53,8 @@ fn list() -> impl Strategy<Value = String> {
 fn settings_mean_what_they_mean_to_the_stock_loader() {
     let aliases = "LD_HWCAP_MASK MALLOC_ARENA_MAX MALLOC_ARENA_TEST MALLOC_CHECK_ MALLOC_CHECK MALLOC_MMAP_MAX_ \
                    MALLOC_MMAP_THRESHOLD_ MALLOC_PERTURB_ MALLOC_TOP_PAD_ MALLOC_TRIM_THRESHOLD_";
-    let aliases = prop::collection::btree_map(
-        select(aliases.split(' ').collect::<Vec<_>>()),
-        value(),
-        0..3,
-    );
+    let aliases =
+        prop::collection::btree_map(select(aliases.split(' ').collect::<Vec<_>>()), value(), 0..3);
     let input = (list(), aliases);
     let cpu = Cpu::detect(&read_environment(&[], false));
     for host in Host::all() {
@@ -71,9 +68,7 @@ fn settings_mean_what_they_mean_to_the_stock_loader() {
                 .map(|text| String::from_utf8(text).unwrap());
             prop_assert_eq!(ours.lines().count(), stock.lines().count());
             prop_assert_eq!(
-                ours.lines()
-                    .zip(stock.lines())
-                    .find(|(ours, stock)| ours != stock),
+                ours.lines().zip(stock.lines()).find(|(ours, stock)| ours != stock),
                 None
             );
             Ok(())
@@ -88,15 +83,10 @@ fn nothing_is_honoured_in_a_secure_process() {
     let (defaults, _) = host.tunables(&[]);
     let cpu = Cpu::detect(&defaults);
     let result = runner(100).run(&(list(), value()), |(list, value)| {
-        let mut tunables = read_environment(
-            &[("GLIBC_TUNABLES", &list), ("MALLOC_TOP_PAD_", &value)],
-            true,
-        );
+        let mut tunables =
+            read_environment(&[("GLIBC_TUNABLES", &list), ("MALLOC_TOP_PAD_", &value)], true);
         prop_assert!(tunables.bind(&host.layout).is_empty());
-        prop_assert_eq!(
-            tunables.listing(&host.layout, &cpu),
-            defaults.listing(&host.layout, &cpu)
-        );
+        prop_assert_eq!(tunables.listing(&host.layout, &cpu), defaults.listing(&host.layout, &cpu));
         Ok(())
     });
     result.unwrap();
@@ -116,8 +106,5 @@ fn the_loader_reads_its_own_settings_before_libc_is_found() {
     assert_eq!(read(&[]), (true, 2, 512, 6));
     let list =
         "glibc.pthread.rseq=0:glibc.rtld.dynamic_sort=1:glibc.rtld.optional_static_tls=0x1000";
-    assert_eq!(
-        read(&[("LD_HWCAP_MASK", "2"), ("GLIBC_TUNABLES", list)]),
-        (false, 1, 4096, 2)
-    );
+    assert_eq!(read(&[("LD_HWCAP_MASK", "2"), ("GLIBC_TUNABLES", list)]), (false, 1, 4096, 2));
 }
