@@ -189,7 +189,7 @@ impl<'a> Patcher<'a> {
                 return Err(self.damage("an IFUNC resolver lies outside any code"));
             }
             _ => {
-                drop(self.pointer(fixup.place, if fixup.width == Width::Word { WORD } else { 4 })?)
+                self.pointer(fixup.place, if fixup.width == Width::Word { WORD } else { 4 })?;
             }
         }
         self.deferred.push(*fixup);
