@@ -28,13 +28,12 @@ pub(crate) fn names_of<'a>(
     object: &'a Object,
     aliases: &'a [Box<[u8]>],
 ) -> impl Iterator<Item = &'a [u8]> {
-    let path = Some(object.path.to_bytes())
-        .filter(|&path| object.role != Role::Program && Some(path) != object.dynamic.soname);
-    object
-        .dynamic
-        .soname
+    // Empty names rather than options: the compiler tests a `None`'s length, and Valgrind objects.
+    let soname = object.dynamic.soname.unwrap_or_default();
+    let path = object.path.to_bytes();
+    let has_own_path = object.role != Role::Program && path != soname;
+    [soname, if has_own_path { path } else { b"" }]
         .into_iter()
-        .chain(path)
         .chain(aliases.iter().map(|alias| &**alias))
         .filter(|name| !name.is_empty())
 }
