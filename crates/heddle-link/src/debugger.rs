@@ -1,7 +1,7 @@
 //! The rendezvous through which debuggers follow loading (`struct r_debug_extended`).
 
 use alloc::boxed::Box;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize};
 
 use crate::published::AtomicRef;
@@ -54,6 +54,17 @@ impl Rendezvous {
         self.next.store(core::ptr::from_ref(new).cast_mut(), Release);
         base.version.store(2, Release);
         new
+    }
+
+    /// This one and those after it.
+    pub(crate) fn onwards(&'static self) -> impl Iterator<Item = &'static Self> {
+        // SAFETY: null, or one that `append` has leaked.
+        core::iter::successors(Some(self), |this| unsafe { this.next.load(Acquire).as_ref() })
+    }
+
+    /// The namespace's chain, in the order of loading.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Ref<Object>> + use<> {
+        core::iter::successors(self.first(), |object| object.next())
     }
 
     /// The head of the namespace's chain.

@@ -20,6 +20,8 @@ use crate::state::{self, State};
 use crate::unique::UniqueSymbols;
 use crate::{Error, Object, Ref, Result, close};
 
+pub(crate) const UNWINDER_SONAME: &[u8] = b"libgcc_s.so.1";
+
 /// How many objects have ever joined a chain, and left one. Unwinders key caches on these.
 pub(crate) static ADDS: AtomicUsize = AtomicUsize::new(0);
 pub(crate) static REMOVALS: AtomicUsize = AtomicUsize::new(0);
@@ -65,7 +67,14 @@ impl Namespace {
 
     /// The chain, in the order of loading.
     pub fn objects(&self) -> impl Iterator<Item = Ref<Object>> + use<> {
-        core::iter::successors(self.rendezvous.first(), |object| object.next())
+        self.rendezvous.objects()
+    }
+
+    /// The objects of all other namespaces. It needs no lock.
+    pub(crate) fn foreign_objects(&self) -> impl Iterator<Item = Ref<Object>> + use<> {
+        let own = self.rendezvous;
+        let all = BASE.get().into_iter().flat_map(|base| base.rendezvous.onwards());
+        all.filter(move |&other| !core::ptr::eq(other, own)).flat_map(Rendezvous::objects)
     }
 
     /// Its own libc, if that is ready for calls. The caller holds the lock.
@@ -91,7 +100,7 @@ impl Namespace {
         let copies: Vec<_> = namespaces
             .filter_map(|namespace| {
                 let members = namespace.members(&state);
-                let unwinder = members.index.by_name(b"libgcc_s.so.1")?;
+                let unwinder = members.index.by_name(UNWINDER_SONAME)?;
                 (*unwinder.namespace == *namespace
                     && members.prepared_unwinder != Some(unwinder.serial))
                 .then_some(unwinder)

@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::Acquire;
 use heddle_elf::ProgramHeader;
 use heddle_sys::sync::RawMutex;
 
-use crate::namespace::{ADDS, BASE, REMOVALS};
+use crate::namespace::{ADDS, BASE, REMOVALS, UNWINDER_SONAME};
 use crate::published::{READERS, Reading};
 use crate::{address_map, state};
 
@@ -109,30 +109,34 @@ pub unsafe extern "C" fn walk_program_headers(
     begin();
     // Read first: a walk that reports an unload must not then meet the object.
     let (adds, removals) = (ADDS.load(Acquire), REMOVALS.load(Acquire));
-    let namespace = address_map::find(caller).map(|object| object.namespace).or(BASE.get());
-    let mut results =
-        namespace.into_iter().flat_map(|namespace| namespace.objects()).map(|object| {
-            let headers = object.image.program_headers();
-            let mut info = PhdrInfo {
-                base: object.image.base,
-                name: object.map.name,
-                headers: headers.as_ptr(),
-                header_count: headers.len() as u16,
-                adds,
-                removals,
-                tls_module: object.tls_module().map_or(0, |module| module.get()),
-                tls_block: object.tls_block(),
-            };
-            // SAFETY: the caller's promise.
-            unsafe {
-                call_callback(
-                    (&raw mut info) as usize,
-                    size_of::<PhdrInfo>(),
-                    data as usize,
-                    callback as usize,
-                ) as i32
-            }
-        });
+    let caller = address_map::find(caller);
+    let namespace = caller.map(|object| object.namespace).or(BASE.get());
+    // An unwinder from before `_dl_find_object` must find the frames of every namespace this way.
+    let unwinder = caller.filter(|object| object.dynamic.soname == Some(UNWINDER_SONAME));
+    let own = namespace.into_iter().flat_map(|namespace| namespace.objects());
+    let foreign = unwinder.into_iter().flat_map(|object| object.namespace.foreign_objects());
+    let mut results = own.chain(foreign).map(|object| {
+        let headers = object.image.program_headers();
+        let mut info = PhdrInfo {
+            base: object.image.base,
+            name: object.map.name,
+            headers: headers.as_ptr(),
+            header_count: headers.len() as u16,
+            adds,
+            removals,
+            tls_module: object.tls_module().map_or(0, |module| module.get()),
+            tls_block: object.tls_block(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            call_callback(
+                (&raw mut info) as usize,
+                size_of::<PhdrInfo>(),
+                data as usize,
+                callback as usize,
+            ) as i32
+        }
+    });
     let result = results.find(|&result| result != 0).unwrap_or(0);
     end();
     result
