@@ -57,10 +57,15 @@ fn finalise(state: &mut Guard, namespace: Ref<Namespace>) {
 /// A signal handler has called `exit` from inside the loader, so nothing can be locked or
 /// allocated. The chain is still sound, and breadth-first order is nearly the right one.
 fn run_without_locks() {
-    for object in BASE.get().into_iter().flat_map(|base| base.objects()) {
+    let Some(base) = BASE.get() else { return };
+    let guests = || base.foreign_objects().filter(|object| object.namespace.is_guest);
+    for object in guests().chain(base.objects()) {
         if object.phase() == Phase::Ready {
             object.set_phase(Phase::Finalised);
             initialise::call_destructors(&object);
         }
+    }
+    for libc in guests().filter(|object| object.is_libc && object.phase() == Phase::Finalised) {
+        host().finish_guest(&libc);
     }
 }

@@ -252,6 +252,7 @@ fn buffered_output_survives_closing_and_exit() {
         ("left_open leave_output", "ok\nhost's handler\n"),
         ("left_open leave_output call_exit", "host's handler\n"),
         ("left_open leave_output give_up", "host's handler\n"),
+        ("exit_in_handler leave_output", "host's handler\n"),
     ] {
         for outcome in main.args(arguments.split(' ')).heddle() {
             let expected = format!("buffered\nhandler\n{hosts_output}");
