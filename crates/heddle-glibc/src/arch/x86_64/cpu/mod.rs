@@ -54,13 +54,14 @@ impl Cpu {
     }
 
     /// The level of the x86-64 psABI: 1 for the baseline, 2 to 4 for `x86-64-v2` to `x86-64-v4`.
+    /// Tunables that turn features off do not lower it, since the processor can still run them.
     pub fn isa_level(&self) -> u8 {
-        self.selection.isa_level()
+        self.selection.hardware_level
     }
 
     /// The names of the `glibc-hwcaps` folders that suit this processor, best first.
     pub fn hwcaps_folders(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let unsupported = 4 - usize::from(self.isa_level());
+        let unsupported = 4 - usize::from(self.selection.isa_level());
         ["x86-64-v4", "x86-64-v3", "x86-64-v2"].into_iter().skip(unsupported)
     }
 
