@@ -21,6 +21,8 @@ pub struct Environment {
     pub debug_output: Option<&'static [u8]>,
     /// `LD_TRACE_LOADED_OBJECTS`, and the two that say how much to list.
     pub lists: bool,
+    /// A value above 1 lists the program too.
+    pub lists_program: bool,
     pub warns: bool,
     pub is_verbose: bool,
     pub reserve: Option<usize>,
@@ -69,7 +71,11 @@ impl Environment {
             b"LD_SHOW_AUXV" => self.show_auxv = true,
             b"LD_DEBUG" => self.debug = value,
             b"LD_DEBUG_OUTPUT" => self.debug_output = Some(value),
-            b"LD_TRACE_LOADED_OBJECTS" => self.lists = true,
+            b"LD_TRACE_LOADED_OBJECTS" => {
+                self.lists = true;
+                self.lists_program =
+                    heddle_sys::text::parse_decimal(value).is_some_and(|level| level > 1);
+            }
             b"LD_WARN" => self.warns = !value.is_empty(),
             b"LD_VERBOSE" => self.is_verbose = !value.is_empty(),
             b"HOME" => self.home = self.home.or(Some(value)),

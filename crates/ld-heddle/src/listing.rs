@@ -27,7 +27,7 @@ pub fn print(boot: &Boot, start: &mut Start) -> ! {
     if environment.debug_options().any(|option| option == b"unused") {
         process::exit(print_unused(start, objects[0]).into());
     }
-    process::print(STDOUT, &libraries(start, &objects));
+    process::print(STDOUT, &libraries(start, &objects, environment.lists_program));
     for &object in objects
         .iter()
         .rev()
@@ -45,7 +45,7 @@ pub fn print(boot: &Boot, start: &mut Start) -> ! {
     process::exit(0)
 }
 
-fn libraries(start: &Start, objects: &[Ref<Object>]) -> Vec<u8> {
+fn libraries(start: &Start, objects: &[Ref<Object>], lists_program: bool) -> Vec<u8> {
     let program = objects[0];
     if program.dynamic.dependencies().next().is_none() {
         return text!["\tstatically linked\n"];
@@ -61,7 +61,9 @@ fn libraries(start: &Start, objects: &[Ref<Object>]) -> Vec<u8> {
             Role::Program | Role::Library => start.requested_name(object),
         };
         let path = if name == object.name() { Vec::new() } else { text![" => ", object.name()] };
-        if object != program {
+        if object == program && lists_program {
+            out.extend(text!["\t (0x", Hex(object.image.extent().start, 16), ")\n"]);
+        } else if object != program {
             out.extend(text![
                 "\t",
                 name,

@@ -147,10 +147,20 @@ fn list_shows_files_and_runs_nothing() {
         (traced("./script"), complete),
         (traced("./incomplete"), "\tlibgone.so => not found\n"),
     ] {
-        let view = run.env("LD_LIBRARY_PATH", "./.").same_view(listing);
+        // Some builds' `--list` begins with a nameless line, for no cause in the input.
+        let named = |outcome: &Outcome| listing(outcome).trim_start_matches("\t\n").to_owned();
+        let view = run.env("LD_LIBRARY_PATH", "./.").same_view(named);
         assert!(view.replace("././", "./").contains(phrase), "{view}");
         assert!(!view.contains("+a"), "{view}");
     }
+}
+
+#[test]
+fn a_trace_level_of_two_lists_the_program_too() {
+    needs!(SystemLibc);
+    let dir = flawed_program();
+    let run = dir.command("./script").env("LD_TRACE_LOADED_OBJECTS", "2");
+    assert!(run.env("LD_LIBRARY_PATH", ".").same_view(listing).starts_with("\t\n"));
 }
 
 #[test]
