@@ -4,8 +4,8 @@
 //! every thread.
 
 use core::ffi::{c_char, c_int, c_void};
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use heddle_elf::symbols::Wanted;
 use heddle_link::query::{self, Handle};
@@ -68,6 +68,18 @@ impl Found {
 pub(crate) fn set_errno(errno: Errno) {
     // SAFETY: the function's type; it returns this thread's variable.
     unsafe { *libc_function!(__errno_location: fn() -> *mut c_int)() = errno.raw_os_error() };
+}
+
+/// libc starts its `malloc` at the first call, without a lock. It counts on the stock loader to
+/// make that call while creating the first thread, so this must precede every new one.
+pub(super) fn start_heap() {
+    const NO_PARAMETER: c_int = 0;
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if !HAS_STARTED.load(Relaxed) {
+        // SAFETY: the function's type. It allocates and changes nothing.
+        unsafe { libc_function!(mallopt: fn(c_int, c_int) -> c_int)(NO_PARAMETER, 0) };
+        HAS_STARTED.store(primary().is_some_and(|libc| libc.is_start_up), Relaxed);
+    }
 }
 
 /// With one thread there is nothing to do, and each page left unwritten saves two faults.

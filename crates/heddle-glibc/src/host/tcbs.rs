@@ -44,6 +44,7 @@ unsafe fn hand_over(tcb: Tcb) {
 /// # Safety
 /// `tcb` must be in a stack block that libc has just mapped.
 pub unsafe fn allocate(tcb: Tcb) -> Option<Tcb> {
+    libc::start_heap();
     let geometry = SHAPE.geometry;
     // SAFETY: the caller's promise.
     let stack = unsafe { Thread::at(&CONTRACT.layout, tcb.at(0)) }.stack();

@@ -85,6 +85,12 @@ fn linking_and_unlinking_never_call_malloc() {
 }
 
 #[test]
+fn malloc_has_started_before_a_second_thread_can_race_to_start_it() {
+    let dir = Scratch::new("tcbs");
+    dir.program("main", "first_malloc.c -fno-builtin").passes_like_stock();
+}
+
+#[test]
 fn lazy_binding_completes_during_a_distribution() {
     needs!(Native, Userfaultfd);
     let dir = Scratch::new("tcbs");
