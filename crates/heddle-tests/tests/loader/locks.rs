@@ -279,11 +279,14 @@ fn a_library_goes_once_a_thread_local_from_its_destructor_has() {
 
 #[test]
 fn a_phdr_callback_may_open_a_library_whose_constructor_waits_to_walk() {
+    // Under an emulator, /proc reports the host's system calls.
+    needs!(Native);
     program(&folder(), "races.c").arg("callback_opens_what_waits_to_walk").prints(OK);
 }
 
 #[test]
 fn a_constructor_may_join_a_thread_that_opens_the_same_library() {
+    needs!(Native);
     program(&folder(), "races.c").arg("constructor_joins_its_own_opener").prints(OK);
 }
 
