@@ -11,17 +11,11 @@ use anyhow::{Context, Result, ensure};
 use heddle_elf::FileHeader;
 use heddle_elf::header::Header;
 use heddle_glibc::arch::LOADER_NAMES;
+use heddle_glibc::own_name::FILE_NAME;
 use heddle_sys::text::c_string;
 use rustix::fs::{Access, access};
 
 use crate::output::shown;
-
-/// The loader knows itself in `LD_AUDIT` by this name.
-pub const FILE_NAME: &str = "ld-heddle";
-
-pub fn is_named_by(path: &[u8]) -> bool {
-    path.rsplit(|&byte| byte == b'/').next() == Some(FILE_NAME.as_bytes())
-}
 
 /// Whether a program with this `PT_INTERP` is one that Heddle can load.
 pub fn can_stand_in_for(interpreter: &Path) -> bool {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, process, ptr};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heddle_sys::text::c_string;
+use heddle_glibc::own_name::{FILE_NAME, names_heddle};
+use heddle_sys::text::{c_string, entries};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::output::{complain, shown};
@@ -31,7 +32,7 @@ fn suits_audit_list(path: &Path) -> bool {
 fn alias_of(loader: &Path) -> Result<PathBuf> {
     let name = format!("link-{:016x}", xxh3_64(loader.as_os_str().as_bytes()));
     let folder = cache::folder()?.join(name);
-    let alias = folder.join(loader::FILE_NAME);
+    let alias = folder.join(FILE_NAME);
     ensure!(suits_audit_list(&alias), "nor can it name {}", shown(alias));
     let user = heddle_sys::process::effective_user();
     let existing = folder.ancestors().find(|part| part.exists());
@@ -65,10 +66,10 @@ pub fn audit_list(loader: &Path) -> Result<OsString> {
         })?
     };
     let old = env::var_os("LD_AUDIT").unwrap_or_default();
-    let others = old.as_bytes().split(|&byte| byte == b':');
+    let others = entries(old.as_bytes(), b":");
     // Heddle comes first, or the stock loader would start the others too.
     let mut list = vec![entry.as_os_str().as_bytes()];
-    list.extend(others.filter(|other| !other.is_empty() && !loader::is_named_by(other)));
+    list.extend(others.filter(|other| !names_heddle(other)));
     Ok(OsString::from_vec(list.join(&b':')))
 }
 

@@ -10,6 +10,7 @@ pub mod host;
 pub mod layout;
 pub mod link_map;
 pub mod machine;
+pub mod own_name;
 mod record;
 mod registration;
 mod stand_ins;

@@ -3,10 +3,10 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use heddle_elf::format::{DF_1_NODELETE, DF_STATIC_TLS};
+use heddle_elf::format::DF_1_NODELETE;
 use heddle_sys::{Errno, process, text};
 use heddle_tls::arch::TLS;
-use heddle_tls::{MAX_MODULES, Need, Refusal};
+use heddle_tls::{MAX_MODULES, Refusal};
 
 use crate::batch::Batch;
 use crate::error::warn;
@@ -68,11 +68,7 @@ pub(crate) fn place_tls(object: &Object) -> Result<()> {
     let Some(template) = object.tls_template().filter(|_| object.tls_module().is_none()) else {
         return Ok(());
     };
-    let need = if object.role == Role::Program || object.dynamic.has_flag(DF_STATIC_TLS) {
-        Need::Static
-    } else {
-        Need::Any
-    };
+    let need = object.tls_need();
     // SAFETY: an object's module is removed before the object is retired.
     let module =
         unsafe { TLS.add_module(template, need) }.map_err(|refusal| tls_error(object, refusal))?;

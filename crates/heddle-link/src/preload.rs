@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use heddle_sys::file;
+use heddle_sys::{file, text};
 
 use crate::settings;
 
@@ -17,8 +17,7 @@ fn entries<'a>(
     separators: &'static [u8],
     source: &'static str,
 ) -> impl Iterator<Item = Preload> + use<'a> {
-    let names = list.split(|byte| separators.contains(byte)).filter(|name| !name.is_empty());
-    names.map(move |name| Preload { name: name.into(), source })
+    text::entries(list, separators).map(move |name| Preload { name: name.into(), source })
 }
 
 /// The user's, then the administrator's.

@@ -72,7 +72,7 @@ impl Text for Named<'_> {
 
 #[inline]
 pub(crate) fn binding(from: &Object, to: Option<&Object>, query: &Query) {
-    if settings().tracing.is_on() && !crate::state::locks()[2].is_mine() {
+    if settings().tracing.is_on() && !heddle_sys::heap::lock().is_mine() {
         print_binding(from, to, query);
     }
 }

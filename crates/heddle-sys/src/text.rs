@@ -28,6 +28,17 @@ pub fn c_string(bytes: &[u8]) -> CString {
     CString::new(&bytes[..end.unwrap_or(bytes.len())]).unwrap_or_default()
 }
 
+/// The entries of a list, without the empty ones.
+pub fn entries<'a>(list: &'a [u8], separators: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
+    list.split(|byte| separators.contains(byte)).filter(|entry| !entry.is_empty())
+}
+
+/// The two sides of `name=value`.
+pub fn split_pair(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let equals = text.iter().position(|&byte| byte == b'=')?;
+    Some((&text[..equals], &text[equals + 1..]))
+}
+
 /// The decimal number that `digits` spells, if it fits.
 pub fn parse_decimal(digits: &[u8]) -> Option<usize> {
     core::str::from_utf8(digits).ok()?.parse().ok()

@@ -6,11 +6,13 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use heddle_glibc::host::{Glibc, Process};
+use heddle_glibc::own_name::names_heddle;
 use heddle_glibc::{Cpu, Tunables, machine};
 use heddle_link::start::{Resident, Start};
 use heddle_link::trace::Topic;
 use heddle_link::{Error, Result, Settings};
 use heddle_sys::initial_stack::{InitialStack, tags};
+use heddle_sys::text::entries;
 use heddle_sys::{memory, process};
 
 use crate::environment::Environment;
@@ -24,10 +26,6 @@ pub struct Boot {
     pub cpu: Cpu,
     pub tunables: Tunables,
     pub secure: bool,
-}
-
-fn entries<'a>(list: &'a [u8], separators: &'static [u8]) -> impl Iterator<Item = &'a [u8]> {
-    list.split(|byte| separators.contains(byte)).filter(|entry| !entry.is_empty())
 }
 
 impl Boot {
@@ -160,9 +158,7 @@ impl Boot {
             // `heddle run` names the loader itself, for the sake of programs that start elsewhere.
             let lists = self.environment.audit.iter().chain(&self.options.audit);
             start.load_auditors(
-                lists
-                    .flat_map(|list| entries(list, b":"))
-                    .filter(|name| !crate::takeover::names_heddle(name)),
+                lists.flat_map(|list| entries(list, b":")).filter(|name| !names_heddle(name)),
             )?;
         }
         start.load_libraries([self.environment.preload, self.options.preload])

@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
+use heddle_glibc::host::parse_reserve;
 use heddle_sys::initial_stack::InitialStack;
 use heddle_sys::process::{self, STDERR};
 use heddle_sys::text;
-use heddle_sys::text::parse_size;
+use heddle_sys::text::{entries, parse_decimal, split_pair};
 
 #[derive(Default)]
 pub struct Environment {
@@ -41,8 +42,7 @@ impl Environment {
     pub fn read(stack: &InitialStack, secure: bool) -> Self {
         let mut environment = Self { uses_plans: !secure, ..Self::default() };
         for variable in stack.environment_from(b"HLX").map(|variable| variable.to_bytes()) {
-            if let Some(equals) = variable.iter().position(|&byte| byte == b'=') {
-                let (name, value) = (&variable[..equals], &variable[equals + 1..]);
+            if let Some((name, value)) = split_pair(variable) {
                 environment.note_for_all(name, value);
                 if !secure {
                     environment.note_for_ordinary(name, value);
@@ -73,8 +73,7 @@ impl Environment {
             b"LD_DEBUG_OUTPUT" => self.debug_output = Some(value),
             b"LD_TRACE_LOADED_OBJECTS" => {
                 self.lists = true;
-                self.lists_program =
-                    heddle_sys::text::parse_decimal(value).is_some_and(|level| level > 1);
+                self.lists_program = parse_decimal(value).is_some_and(|level| level > 1);
             }
             b"LD_WARN" => self.warns = !value.is_empty(),
             b"LD_VERBOSE" => self.is_verbose = !value.is_empty(),
@@ -82,10 +81,8 @@ impl Environment {
             b"XDG_CACHE_HOME" => self.cache_home = self.cache_home.or(Some(value)),
             b"HEDDLE_STATIC_TLS" | b"HEDDLE_CACHE" if value.trim_ascii().is_empty() => {}
             b"HEDDLE_STATIC_TLS" => {
-                let size = parse_size(value).filter(|&size| size < 1 << 31);
-                self.reserve = Some(size.unwrap_or_else(|| {
-                    refuse(name, value, "a size below 2G, such as 512K or 64M")
-                }));
+                let size = parse_reserve(value);
+                self.reserve = Some(size.unwrap_or_else(|expected| refuse(name, value, expected)));
             }
             b"HEDDLE_CACHE" => {
                 self.uses_plans = match &*value.trim_ascii().to_ascii_lowercase() {
@@ -99,6 +96,6 @@ impl Environment {
     }
 
     pub fn debug_options(&self) -> impl Iterator<Item = &'static [u8]> + use<> {
-        self.debug.split(|byte| b" ,:".contains(byte)).filter(|option| !option.is_empty())
+        entries(self.debug, b" ,:")
     }
 }

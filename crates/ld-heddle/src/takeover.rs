@@ -9,11 +9,12 @@ use alloc::ffi::CString;
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use heddle_glibc::own_name::names_heddle;
 use heddle_link::Error;
 use heddle_link::start::{Foreign, Resident};
 use heddle_sys::initial_stack::{InitialStack, tags};
 use heddle_sys::once::Once;
-use heddle_sys::text::c_string;
+use heddle_sys::text::{c_string, entries};
 
 use crate::boot::{Boot, own_file};
 use crate::{arch, exports, handover};
@@ -30,10 +31,6 @@ unsafe extern "C" fn heddle_note_arguments(count: c_int, arguments: *mut *const 
     if !arguments.is_null() && unsafe { *start } == count as usize {
         INITIAL_STACK.store(start, Relaxed);
     }
-}
-
-pub fn names_heddle(path: &[u8]) -> bool {
-    path.rsplit(|&byte| byte == b'/').next() == Some(b"ld-heddle")
 }
 
 /// The area that the stock loader has registered for this thread, and its size.
@@ -69,8 +66,7 @@ fn take_over(stack: InitialStack) -> Option<Box<Error>> {
     let program = boot.kernel_program().with_rebased(true);
     // Under another name, Heddle would go on to load itself as an auditor.
     let lists = boot.environment.audit.iter();
-    let own_path =
-        lists.flat_map(|list| list.split(|&byte| byte == b':')).find(|name| names_heddle(name))?;
+    let own_path = lists.flat_map(|list| entries(list, b":")).find(|name| names_heddle(name))?;
     if let Some(address) = stock.symbol_address(b"_dl_debug_state") {
         // SAFETY: it takes nothing and does nothing.
         STOCK_BREAKPOINT.set(unsafe { core::mem::transmute::<usize, extern "C" fn()>(address) });

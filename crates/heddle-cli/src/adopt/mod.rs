@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heddle_elf::format::ELFMAG;
+use heddle_glibc::own_name::names_heddle;
 
 use self::interpreter::Program;
 use self::record::Contents;
@@ -103,7 +104,7 @@ fn restore_one(target: &Target) -> Result<String> {
     }
     let bytes = read_elf(target)?;
     ensure!(
-        !Program::parse(&bytes)?.is_some_and(|it| loader::is_named_by(it.interpreter())),
+        !Program::parse(&bytes)?.is_some_and(|it| names_heddle(it.interpreter())),
         "it uses Heddle but has no record of an original: it was linked that way, or rewritten \
          after it was adopted\n  Install or build the program again."
     );

@@ -7,8 +7,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use heddle_link::{Namespace, Object};
 use heddle_sys::memory::{READ_WRITE, protect};
 
-use super::libc::{function_in, libc_function};
-use super::{CONTRACT, LIBC_SONAME, PROCESS};
+use super::libc::{function_in, libc_function, optional_function};
+use super::{CONTRACT, PROCESS};
 use crate::globals::{ADDS_AFTER_LOCK, RtldGlobal};
 use crate::record::Record;
 
@@ -23,10 +23,6 @@ fn for_each_libc(work: impl Fn(&Object)) {
     if have_existed() {
         Namespace::for_each_guest_libc(|libc| work(&libc));
     }
-}
-
-fn is_libc(object: &Object) -> bool {
-    object.dynamic.soname == Some(LIBC_SONAME)
 }
 
 pub(super) fn start(libc: &Object) {
@@ -67,20 +63,20 @@ pub(crate) fn share_errno() {
 /// own namespace's copy, which aborts unless it has begun an unwind of its own before.
 pub(crate) fn prepare_unwinders() {
     type Step = extern "C" fn(*mut c_void, usize) -> c_int;
+    type Backtrace = unsafe extern "C" fn(Step, usize) -> c_int;
     extern "C" fn stop(_: *mut c_void, _: usize) -> c_int {
         const URC_END_OF_STACK: c_int = 5;
         URC_END_OF_STACK
     }
     if have_existed() {
         Namespace::prepare_unwinders(|unwinder| {
-            if unwinder.symbol_address(b"_Unwind_Backtrace").is_some() {
-                // SAFETY: the function's type.
-                unsafe {
-                    function_in::<unsafe extern "C" fn(Step, usize) -> c_int>(
-                        &unwinder,
-                        "_Unwind_Backtrace",
-                    )(stop, 0)
-                };
+            // SAFETY: the function's type.
+            unsafe {
+                if let Some(backtrace) =
+                    optional_function::<Backtrace>(&unwinder, "_Unwind_Backtrace")
+                {
+                    backtrace(stop, 0);
+                }
             }
         });
     }
@@ -110,7 +106,7 @@ pub(super) fn reset_stream_locks() {
 pub(super) fn finish(object: &Object) {
     // SAFETY: the functions' types. Despite its name, `fcloseall` leaves streams open, unbuffered.
     unsafe {
-        if is_libc(object) {
+        if object.is_libc {
             function_in::<unsafe extern "C" fn() -> c_int>(object, "fcloseall")();
         } else if have_existed() {
             libc_function!(__cxa_finalize: fn(*const Object))(object);
@@ -124,10 +120,12 @@ pub(super) fn release(object: &Object) {
     const FREE_CXX_RUNTIME: &str = "_ZN9__gnu_cxx9__freeresEv";
     // SAFETY: the functions' types, and the object is not used again.
     unsafe {
-        if is_libc(object) {
+        if object.is_libc {
             release_libc(object);
-        } else if object.symbol_address(FREE_CXX_RUNTIME.as_bytes()).is_some() {
-            function_in::<unsafe extern "C" fn()>(object, FREE_CXX_RUNTIME)();
+        } else if let Some(free) =
+            optional_function::<unsafe extern "C" fn()>(object, FREE_CXX_RUNTIME)
+        {
+            free();
         }
     }
 }

@@ -29,9 +29,16 @@ pub(crate) fn primary() -> Option<Ref<Object>> {
 /// # Safety
 /// `F` must be the function's pointer type, and the function no IFUNC.
 pub(crate) unsafe fn function_in<F: Copy>(libc: &Object, name: &str) -> F {
-    let address = libc.symbol_address(name.as_bytes()).expect("every supported libc has it");
     // SAFETY: the caller's promise.
-    unsafe { core::mem::transmute_copy(&address) }
+    unsafe { optional_function(libc, name) }.expect("every supported libc has it")
+}
+
+/// # Safety
+/// As for [`function_in`].
+pub(super) unsafe fn optional_function<F: Copy>(object: &Object, name: &str) -> Option<F> {
+    let address = object.symbol_address(name.as_bytes())?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { core::mem::transmute_copy(&address) })
 }
 
 /// The primary libc's own definition of a function, with the given type, found on first use.

@@ -27,7 +27,7 @@ use heddle_tls::arch::TLS;
 
 pub use self::callbacks::unexpected_call;
 pub use self::stacks::make_new_stack_executable;
-pub use self::static_tls::DEFAULT_RESERVE;
+pub use self::static_tls::{DEFAULT_RESERVE, parse_reserve};
 use crate::globals::{Globals, ProcessFacts, RtldGlobal, RtldGlobalRo};
 use crate::link_map::{LinkMap, MapFacts, MapKind};
 use crate::{Cpu, Layout, Tunables, arch, stand_ins};

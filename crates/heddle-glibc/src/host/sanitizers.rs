@@ -11,6 +11,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use heddle_link::{Object, Role};
 use heddle_sys::once::Once;
 
+use super::libc::optional_function;
+
 /// Looking into these alone spares every other library a page fault.
 const SONAMES: [&[u8]; 4] = [b"libasan.", b"liblsan.", b"libtsan.", b"libclang_rt."];
 
@@ -30,21 +32,13 @@ impl LeakChecker {
         // SAFETY: the types are those of <sanitizer/lsan_interface.h> and <stdlib.h>.
         unsafe {
             Some(Self {
-                register_root_region: function(runtime, b"__lsan_register_root_region")?,
-                malloc: function(runtime, b"malloc")?,
-                free: function(runtime, b"free")?,
+                register_root_region: optional_function(runtime, "__lsan_register_root_region")?,
+                malloc: optional_function(runtime, "malloc")?,
+                free: optional_function(runtime, "free")?,
                 blocks: heddle_tls::confine_blocks()?,
             })
         }
     }
-}
-
-/// # Safety
-/// `F` must be the function's pointer type.
-unsafe fn function<F>(runtime: &Object, name: &[u8]) -> Option<F> {
-    let address = runtime.symbol_address(name)?;
-    // SAFETY: the caller's promise.
-    Some(unsafe { core::mem::transmute_copy(&address) })
 }
 
 /// Examines an object that has just been mapped.

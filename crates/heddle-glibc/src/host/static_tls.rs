@@ -80,6 +80,13 @@ impl Shape {
 pub(crate) static SHAPE: Once<Shape> = Once::new();
 static MAIN_THREAD_IS_SET_UP: AtomicBool = AtomicBool::new(false);
 
+/// A value of `HEDDLE_STATIC_TLS`, or what was expected instead.
+pub fn parse_reserve(value: &[u8]) -> core::result::Result<usize, &'static str> {
+    let size =
+        heddle_sys::text::parse_size(value).filter(|&size| size <= heddle_tls::Space::MAX_CAPACITY);
+    size.ok_or("a size below 2G, such as 512K or 64M")
+}
+
 fn overcommit_is_strict() -> bool {
     File::open(c"/proc/sys/vm/overcommit_memory")
         .is_ok_and(|file| file.read_at(&mut [0; 2], 0).is_ok_and(|mode| mode.starts_with(b"2")))

@@ -69,7 +69,7 @@ impl Tunables {
     }
 
     fn note_variable(&mut self, entry: &'static [u8]) {
-        let pair = parse::split_pair(entry);
+        let pair = heddle_sys::text::split_pair(entry);
         self.variables.extend(
             pair.filter(|&(name, _)| {
                 name == parse::VARIABLE || Tunable::with_alias(name).is_some()
@@ -121,11 +121,6 @@ impl Tunables {
     /// `glibc.rtld.execstack`: 0 forbids executable stacks, 1 gives them on request, 2 always.
     pub fn execstack(&self) -> u8 {
         self.value(Tunable::Execstack) as u8
-    }
-
-    /// `glibc.rtld.enable_secure`: whether to behave as under `AT_SECURE`.
-    pub fn enable_secure(&self) -> bool {
-        self.value(Tunable::EnableSecure) != 0
     }
 
     /// The number that the user set, if any.

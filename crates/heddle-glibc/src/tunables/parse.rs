@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use heddle_sys::text::split_pair;
+
 use super::catalogue::{Kind, Tunable};
 use super::libc_build::Build;
 
@@ -16,11 +18,6 @@ pub(super) struct Setting {
     pub tunable: Tunable,
     pub text: &'static [u8],
     pub number: u64,
-}
-
-pub(super) fn split_pair(text: &'static [u8]) -> Option<Pair> {
-    let equals = text.iter().position(|&byte| byte == b'=')?;
-    Some((&text[..equals], &text[equals + 1..]))
 }
 
 /// Reads the variables as the stock loader of `build` does, and appends its warnings.

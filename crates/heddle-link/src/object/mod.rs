@@ -19,7 +19,7 @@ use heddle_sys::file::FileId;
 use heddle_sys::once::Once;
 use heddle_sys::thread::ThreadId;
 use heddle_tls::arch::TLS;
-use heddle_tls::{ModuleId, Tcb, Template};
+use heddle_tls::{ModuleId, Need, Tcb, Template};
 
 use self::edges::Edges;
 use crate::audit::ObjectAudit;
@@ -111,7 +111,7 @@ pub struct Object {
     /// Rises with the order of loading.
     pub(crate) serial: usize,
     pub(crate) file: Option<FileId>,
-    pub(crate) is_libc: bool,
+    pub is_libc: bool,
     is_filter: bool,
     pub is_start_up: bool,
     /// `RTLD_DEEPBIND`.
@@ -274,6 +274,15 @@ impl Object {
             alignment: tls.alignment,
             first_byte: tls.image.start % tls.alignment,
         })
+    }
+
+    /// Whether its own code needs its block to be static.
+    pub fn tls_need(&self) -> Need {
+        if self.role == Role::Program || self.dynamic.has_flag(format::DF_STATIC_TLS) {
+            Need::Static
+        } else {
+            Need::Any
+        }
     }
 
     /// The calling thread's block, or null.

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 use super::directory::Directory;
 use super::{Reason, tokens};
 use crate::index::hash_of_name as hash;
-use crate::namespace::BASE;
+use crate::query::program;
 use crate::state::State;
 use crate::{Namespace, Object, Ref, Role, settings};
 
@@ -72,10 +72,6 @@ impl Paths {
         );
         entry.or_insert_with(|| Rc::new(Directory::new(prefix.into()))).get().clone()
     }
-}
-
-pub(super) fn program() -> Option<Ref<Object>> {
-    BASE.get()?.objects().next()
 }
 
 impl State {

@@ -99,7 +99,7 @@ fn replace_tokens(state: &State, text: &[u8], owner: Option<Ref<Object>>) -> Opt
         rest = after;
         let token = |name| after_token(after, name).filter(|_| byte == b'$');
         if let Some(after) = token("ORIGIN") {
-            let owner = owner.or_else(super::paths::program)?;
+            let owner = owner.or_else(crate::query::program)?;
             // Anyone can link a set-id program into a folder of their own.
             if settings().secure {
                 (out.is_empty() && after.first().is_none_or(|&next| next == b'/')).then_some(())?;

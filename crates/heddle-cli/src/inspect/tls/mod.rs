@@ -6,10 +6,8 @@ mod survey;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use heddle_glibc::host::DEFAULT_RESERVE;
-use heddle_sys::text::parse_size;
-use heddle_tls::Space;
+use anyhow::{Result, anyhow};
+use heddle_glibc::host::{DEFAULT_RESERVE, parse_reserve};
 
 use self::survey::Process;
 use super::linker::{Kind, Linker, Subject};
@@ -24,11 +22,8 @@ fn reserve() -> Result<usize> {
     if value.as_bytes().trim_ascii().is_empty() {
         return Ok(DEFAULT_RESERVE);
     }
-    let size = parse_size(value.as_bytes()).filter(|&size| size <= Space::MAX_CAPACITY);
-    size.with_context(|| {
-        let value = shown(&value);
-        format!("HEDDLE_STATIC_TLS={value}: expected a size below 2G, such as 512K or 64M")
-    })
+    parse_reserve(value.as_bytes())
+        .map_err(|expected| anyhow!("HEDDLE_STATIC_TLS={}: expected {expected}", shown(&value)))
 }
 
 /// Surveys a program, if there is one, and the libraries that follow it.

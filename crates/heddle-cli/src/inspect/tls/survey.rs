@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use heddle_elf::format::DF_STATIC_TLS;
 use heddle_elf::relocations::{Kind, Relocation, Tables};
 use heddle_link::inspect::static_tls_error;
 use heddle_link::start::Start;
@@ -98,8 +97,8 @@ impl Process {
             return;
         }
         let (path, index) = (object.path.to_bytes().to_vec(), self.modules.len());
-        let is_required = template.is_some()
-            && (object.role == Role::Program || object.dynamic.has_flag(DF_STATIC_TLS));
+        let need = object.tls_need();
+        let is_required = template.is_some() && need == Need::Static;
         self.indices.insert(object.host_record(), index);
         self.modules.push(Module {
             size: template.map_or(0, |template| template.size),
@@ -111,7 +110,6 @@ impl Process {
             id: None,
         });
         let Some(template) = template else { return };
-        let need = if is_required { Need::Static } else { Need::Any };
         // SAFETY: there is no TCB, so the image is never read.
         match unsafe { tls.add_module(template, need) } {
             Ok(id) => {
